@@ -22,6 +22,9 @@ include_directories(${PROJECT_SOURCE_DIR})
 include(cmake/Dependencies.cmake)
 include(cmake/Helpers.cmake)
 
+add_subdirectory(runtime)
+add_subdirectory(gen)
+
 if(LACUNA_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,1 +1,14 @@
 add_subdirectory(sim)
+
+# Makes the C files of a folder one Criterion program, test_<folder>, linked with the libraries that follow.
+function(lacuna_add_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/*.c)
+  string(REPLACE "/" "_" name test_${folder})
+  add_executable(${name} ${sources})
+  lacuna_sanitize(${name})
+  target_link_libraries(${name} PRIVATE PkgConfig::CRITERION ${ARGN})
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION
+                                          LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/sim)
+endfunction()
+

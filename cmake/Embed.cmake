@@ -1,0 +1,10 @@
+# Script: writes OUTPUT, a C file that holds each of FILES (separated by commas, relative to ROOT) as a string.
+string(REPLACE "," ";" FILES "${FILES}")
+list(SORT FILES)
+set(text "#include \"gen/embedded.h\"\n\nconst lc_embedded_file lc_embedded_files[] = {\n")
+foreach(path IN LISTS FILES)
+  file(READ ${ROOT}/${path} bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+  string(APPEND text "    {\"${path}\", \"${bytes}\"},\n")
+endforeach()
+file(WRITE ${OUTPUT} "${text}    {0, 0},\n};\n")

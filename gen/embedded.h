@@ -1,0 +1,16 @@
+/* The files that the build embeds: templates, shipped patterns, and the headers that kernels share with the host. */
+#ifndef LC_EMBEDDED_H
+#define LC_EMBEDDED_H
+
+typedef struct {
+    const char *path; /* from the repository's root, such as "patterns/causal.lua" */
+    const char *text;
+} lc_embedded_file;
+
+/* Sorted by path; a row of NULLs ends it. */
+extern const lc_embedded_file lc_embedded_files[];
+
+/* The text of that file, or NULL. */
+const char *lc_embedded(const char *path);
+
+#endif

@@ -1,0 +1,37 @@
+/* The knob table: the one list that drives the search, the generated constants, the stored choice and the help. */
+#ifndef LC_KNOBS_H
+#define LC_KNOBS_H
+
+#include <stdint.h>
+
+typedef enum {
+    LC_KNOB_TEMPLATE,
+    LC_KNOB_ROWS,
+    LC_KNOB_KEYS,
+    LC_KNOB_STAGES,
+    LC_KNOB_Q_STAGES,
+    LC_KNOB_PACK,
+    LC_KNOB_TMA,
+    LC_KNOB_SPLIT,
+    LC_KNOB_TURNS,
+    LC_KNOB_SKIP_MASKED,
+    LC_KNOB_NEAR_HEADS,
+    LC_KNOB_LOADER_REGISTERS,
+    LC_KNOB_COUNT
+} lc_knob_id;
+
+typedef struct {
+    const char *name;
+    int choice_count;
+    int choices[16];
+    const char *help;
+} lc_knob;
+
+extern const lc_knob lc_knob_table[LC_KNOB_COUNT];
+
+/* The setting of one pass. A knob that its template does not read is 0. */
+typedef struct {
+    int16_t values[LC_KNOB_COUNT];
+} lc_knobs;
+
+#endif

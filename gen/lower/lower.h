@@ -1,0 +1,69 @@
+/* Lowering: a mask as passes and parts, each dense in its own order of tokens. docs/lowering.md has the ideas. */
+#ifndef LC_LOWER_H
+#define LC_LOWER_H
+
+#include "gen/pattern.h"
+
+typedef struct lc_pass lc_pass;
+typedef struct lc_lowering lc_lowering;
+
+/* The pattern's lowerings, as an stb_ds array. The last is named "plain": one pass in token order, with one part.
+ * If `transposed`, the keys are the rows and the queries are walked, as the gradients of k and v need. */
+lacuna_status lc_lower(const lc_pattern *pattern, bool transposed, lc_lowering ***out, lacuna_error *err);
+void lc_lowerings_free(lc_lowering **lowerings);
+
+const char *lc_lowering_name(const lc_lowering *lowering);
+/* Whether every part's range is tight, so that keys outside all ranges are never loaded. Others are not tuned. */
+bool lc_lowering_is_tight(const lc_lowering *lowering);
+/* Passes run in this order. The last one's query view holds every query. */
+int lc_pass_count(const lc_lowering *lowering);
+const lc_pass *lc_pass_at(const lc_lowering *lowering, int index);
+
+enum { LC_MAX_PARTS = 8 };
+
+typedef struct {
+    int tokens, keys; /* query tokens and key positions in a tile */
+} lc_tile_shape;
+
+/* What the rest of the generator needs to know of a pass at one tile shape. */
+typedef struct {
+    bool views_depend_on_head; /* on the query head, so that heads cannot be packed; kv_head does not count */
+    bool few_queries;          /* the query view is a small subset, so that splitting the keys is worth timing */
+    int row_values;            /* VALUES */
+    int query_stride;          /* QUERY_STRIDE */
+    int part_count;
+    struct {
+        int run, stride; /* RUN and STRIDE */
+    } parts[LC_MAX_PARTS];
+} lc_pass_facts;
+
+/* Returns false if the pass cannot use that shape: no box has that many keys, say. */
+bool lc_pass_fits(const lc_pass *pass, lc_tile_shape shape, lc_pass_facts *facts);
+
+/* Writes the CUDA that templates/pattern.cuh specifies. */
+void lc_emit_pass(FILE *out, const lc_pass *pass, lc_tile_shape shape);
+
+/* Adds the regions and launches that build the lowering's views and summaries before its passes, and returns the text
+ * of their unit (which may #include templates), or NULL if it needs none. Call it before adding any other region. */
+char *lc_emit_preparation(const lc_lowering *lowering, int unit, lc_manifest *manifest);
+
+/* What a pass's kernel does over a whole problem, at its typical sizes. */
+typedef struct {
+    double items;      /* query tiles, over all sequences, residues and packs of heads */
+    double live_items; /* those with a tile to run */
+    double tiles, masked_tiles;
+    double longest_item_tiles;
+    double loaded_keys;     /* summed over the tiles: positions inside the item's range */
+    double tested_elements; /* summed over the masked tiles: atoms evaluated element by element */
+} lc_census;
+
+/* Walks the tiles as the kernel does, with `pack` heads in each. With `samples` above 0 it scales up that many items.
+ */
+lc_census lc_take_census(const lc_pass *pass, lc_tile_shape shape, int pack, const lacuna_problem *problem,
+                         const lacuna_input *inputs, int samples);
+
+/* The visible (query, key) pairs over all sequences and heads, and the rows that see no key. Exact. */
+lacuna_status lc_count_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
+                             int64_t *pairs, int64_t *empty_rows, lacuna_error *err);
+
+#endif

@@ -1,0 +1,31 @@
+/* The CPU reference: a plain float64 loop that asks the Lua interpreter itself.
+ *
+ * It takes the same call as a kernel, with every pointer in host memory, and honours every field of it. */
+#ifndef LC_REFERENCE_H
+#define LC_REFERENCE_H
+
+#include "gen/pattern.h"
+
+typedef struct {
+    int batch, head, row; /* the row counts from the sequence's first query in this call */
+} lc_row_index;
+
+typedef struct {
+    double out[256], lse;
+    /* The same computation with its weights and result rounded through the dtype: the measure of a fair error. */
+    double rounded_out[256];
+} lc_reference_row;
+
+lacuna_status lc_reference_rows(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_call *call,
+                                int count, const lc_row_index *rows, lc_reference_row *results, lacuna_error *err);
+
+/* Writes every row of call->out and call->lse. */
+lacuna_status lc_reference(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_call *call,
+                           lacuna_error *err);
+
+/* Holds call->out and call->lse, as a kernel left them, to the kernel contract's bound on the given rows, or on all if
+ * `rows` is NULL. A failure is LACUNA_COMPILE, and names the worst element. Fills in the relative error. */
+lacuna_status lc_reference_check(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_call *call,
+                                 int count, const lc_row_index *rows, double *relative_error, lacuna_error *err);
+
+#endif

@@ -1,0 +1,95 @@
+/* liblacuna: finds tuned attention kernels in a database and launches them.
+ *
+ * Open a database, prepare a plan for each problem, then run the plan as often as you like. The library needs the
+ * NVIDIA driver and nothing else of CUDA. A function that fails returns its status and fills `err`, which may be NULL.
+ */
+#ifndef LACUNA_H
+#define LACUNA_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lacuna_call.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LACUNA_API __attribute__((visibility("default")))
+
+typedef enum {
+    LACUNA_OK,
+    LACUNA_INVALID,     /* an argument is wrong, or past a limit */
+    LACUNA_NOT_FOUND,   /* no such pattern, or no stored kernel for the problem */
+    LACUNA_NO_MEMORY,   /* on the host or the device */
+    LACUNA_NO_DRIVER,   /* no NVIDIA driver, or no GPU */
+    LACUNA_CUDA,        /* the driver refused a call */
+    LACUNA_DATABASE,    /* the database is damaged, foreign, newer, locked or unwritable */
+    LACUNA_PATTERN,     /* the Lua script is wrong, or cannot be compiled */
+    LACUNA_COMPILE,     /* no variant could be built, or none passed its check */
+    LACUNA_IO,          /* a file could not be read or written */
+    LACUNA_INTERRUPTED, /* the caller asked to stop */
+} lacuna_status;
+
+typedef struct {
+    lacuna_status status;
+    char message[4096];
+} lacuna_error;
+
+typedef enum { LACUNA_BF16, LACUNA_FP16 } lacuna_dtype;
+
+typedef enum {
+    LACUNA_ATTENTION, /* out and lse from q, k and v */
+    LACUNA_BACKWARD,  /* grad_q, grad_k and grad_v from those five and grad_out */
+    LACUNA_MERGE,     /* folds other_out and other_lse into out and lse; takes no pattern */
+    LACUNA_APPEND,    /* writes new_k and new_v into the cache; takes no pattern */
+    LACUNA_LINEAR,    /* out and a new state from q, k, v and a state, for a linear layer's script */
+} lacuna_operation;
+
+/* Bits of lacuna_problem.options. */
+enum {
+    LACUNA_FLOAT32_OUT = 1,   /* results are float32, to be merged or summed later */
+    LACUNA_FP8_CACHE = 2,     /* k and v are e4m3, times call.k_scale and call.v_scale */
+    LACUNA_ROLLING_CACHE = 4, /* positions wrap around the cache; see call.rolling_keep */
+    LACUNA_DROPOUT = 8,       /* the kernels honour call.dropout */
+    LACUNA_DETERMINISTIC = 16 /* gradients have the same bits on every run */
+};
+
+/* What a kernel is specialised on, and the sizes at which it should be fast. A plan is right at every size. */
+typedef struct {
+    lacuna_operation operation;
+    const char *pattern;    /* a name, such as "sliding_window" */
+    const char *parameters; /* such as "sinks=4 window=1020", in any order; NULL for the defaults */
+    lacuna_dtype dtype;
+    int32_t heads, kv_heads; /* only their ratio is fixed in the plan */
+    int32_t dim, value_dim;  /* a value_dim of 0 means dim */
+    int32_t page_size;       /* tokens in a page of k and v; 0 if they are not paged */
+    uint32_t options;
+    int32_t batch, q_len, k_len; /* typical sizes */
+} lacuna_problem;
+
+typedef struct lacuna_db lacuna_db;
+typedef struct lacuna_plan lacuna_plan;
+
+/* Opens a database for reading; it may lie in a read-only folder. On failure *out is NULL. */
+LACUNA_API lacuna_status lacuna_db_open(const char *path, lacuna_db **out, lacuna_error *err);
+LACUNA_API void lacuna_db_close(lacuna_db *db); /* Accepts NULL. Plans outlive their database. */
+
+/* Finds the best stored variant for a problem and loads it on a device, given by its ordinal. */
+LACUNA_API lacuna_status lacuna_prepare(lacuna_db *db, const lacuna_problem *problem, int device, lacuna_plan **out,
+                                        lacuna_error *err);
+LACUNA_API void lacuna_plan_close(lacuna_plan *plan); /* Accepts NULL. */
+
+/* The bytes of device memory that a call of these sizes needs as its workspace. */
+LACUNA_API size_t lacuna_workspace_bytes(const lacuna_plan *plan, const lacuna_call *call);
+
+/* Launches the plan on `stream` (a CUstream or cudaStream_t). It never compiles, allocates or synchronises, can be
+ * captured in a graph, and is safe from any thread. Calls that may overlap need a workspace each. */
+LACUNA_API lacuna_status lacuna_run(const lacuna_plan *plan, const lacuna_call *call, void *workspace,
+                                    size_t workspace_bytes, void *stream, lacuna_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,97 @@
+/* The launch manifest: all that the runtime knows about a variant. It is stored as JSON. */
+#ifndef LC_MANIFEST_H
+#define LC_MANIFEST_H
+
+#include "runtime/lacuna.h"
+#include "runtime/params.h"
+
+enum { LC_MAX_LAUNCHES = 48, LC_MAX_UNITS = 32, LC_MAX_PRECONDITIONS = 16, LC_NAME_BYTES = 64 };
+
+/* The sizes of a call that the host knows. */
+typedef enum {
+    LC_SIZE_NONE, /* an unused factor */
+    LC_SIZE_BATCH,
+    LC_SIZE_HEADS,
+    LC_SIZE_KV_HEADS,
+    LC_SIZE_Q_LEN,  /* the most that a pattern can see as q_len */
+    LC_SIZE_K_LEN,  /* the most that a pattern can see as k_len */
+    LC_SIZE_Q_ROWS, /* tokens in the query tensor over all sequences: capacity, times batch unless it is packed */
+    LC_SIZE_K_ROWS, /* likewise for the keys */
+    LC_SIZE_SMS,
+    LC_SIZE_COUNT
+} lc_size;
+
+/* A sum of terms. A term is its coefficient times ceil(size / divisor) for each factor; a divisor of 0 means 1. */
+typedef struct {
+    struct {
+        int64_t coefficient;
+        struct {
+            lc_size size;
+            int32_t divisor;
+        } factors[4];
+    } terms[4];
+} lc_formula;
+
+typedef struct {
+    lc_formula bytes;
+    bool cleared; /* zeroed at the start of each run; all such regions lie together, under one memset */
+} lc_region;
+
+typedef enum { LC_TENSOR_Q, LC_TENSOR_K, LC_TENSOR_V, LC_TENSOR_GRAD_OUT } lc_mapped_tensor;
+
+/* A five-dimensional map of 16-bit elements: column, head, row / stride, row % stride, batch. The third extent is
+ * capacity / stride, rounded down but at least 1, and a packed tensor has one batch entry. The box is `swizzle_bytes`
+ * wide, by box_heads, by box_rows. */
+typedef struct {
+    lc_mapped_tensor tensor;
+    int32_t stride, swizzle_bytes, box_heads, box_rows;
+} lc_map_recipe;
+
+/* Kernels count their own work and loop over it, so any grid is right. The grid is `blocks`, or fewer if that is more
+ * than blocks_per_sm on every multiprocessor; a zero formula means no bound. */
+typedef struct {
+    int32_t unit; /* which of the variant's cubins holds the entry */
+    char entry[LC_NAME_BYTES];
+    int32_t threads, shared_bytes, blocks_per_sm;
+    lc_formula blocks;
+    int32_t map_count;
+    lc_map_recipe maps[LC_MAX_MAPS];
+} lc_launch;
+
+/* A bound that a size must keep, such as a table's extent. */
+typedef struct {
+    lc_size size;
+    int64_t least, most;
+    char reason[192];
+} lc_precondition;
+
+typedef enum {
+    LC_INPUT_SCALAR,   /* int32 [batch]: one column */
+    LC_INPUT_FLAGS,    /* bytes [batch][token] */
+    LC_INPUT_INTEGERS, /* int32 [batch][token] */
+    LC_INPUT_SEGMENTS, /* int32 [batch][segments + 1], sorted offsets */
+    LC_INPUT_LIST,     /* int32 [batch][head][query block][entry]; rows count from the first query */
+    LC_INPUT_MASK,     /* bytes [batch][query][key], a small mask such as a tree's */
+    LC_INPUT_FLOATS,   /* float32 [head]: one column for each query head */
+} lc_input_kind;
+
+typedef enum { LC_SHARED_BY_HEADS, LC_PER_KV_HEAD, LC_PER_HEAD } lc_head_sharing;
+
+/* What a pattern declares with `input`. The last four fields are for lists. */
+typedef struct {
+    char name[LC_NAME_BYTES];
+    lc_input_kind kind;
+    lc_head_sharing sharing;
+    int32_t query_block, key_block; /* tokens that share a row, and tokens that an entry stands for */
+    int32_t entries;                /* the most columns that a call may give */
+} lc_input_declaration;
+
+typedef struct {
+    int32_t unit_count, launch_count, region_count, precondition_count, input_count;
+    lc_launch launches[LC_MAX_LAUNCHES];
+    lc_region regions[LC_MAX_REGIONS];
+    lc_precondition preconditions[LC_MAX_PRECONDITIONS];
+    lc_input_declaration inputs[LACUNA_MAX_INPUTS];
+} lc_manifest;
+
+#endif

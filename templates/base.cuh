@@ -1,0 +1,48 @@
+// Types and warp-wide helpers for every kernel. NVRTC has no standard headers, so this stands in for them.
+#pragma once
+
+typedef signed char int8_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef int int32_t;
+typedef unsigned int uint32_t;
+typedef long long int64_t;
+typedef unsigned long long uint64_t;
+typedef uint32_t u32;
+typedef uint64_t u64;
+typedef int64_t i64;
+
+#include "runtime/params.h"
+
+#define DEVICE __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
+#define KERNEL(threads, blocks_per_sm) extern "C" __global__ void __launch_bounds__(threads, blocks_per_sm)
+#define MINUS_INFINITY __uint_as_float(0xff800000u)
+
+constexpr u32 ALL_LANES = 0xffffffffu;
+constexpr float LOG2_E = 1.4426950408889634f, LN_2 = 0.6931471805599453f;
+
+template <bool CONDITION, class Then, class Else> struct Choose { typedef Then Type; };
+template <class Then, class Else> struct Choose<false, Then, Else> { typedef Else Type; };
+template <bool CONDITION, class Then, class Else> using Conditional = typename Choose<CONDITION, Then, Else>::Type;
+
+DEVICE int lane_index() { return threadIdx.x % 32; }
+DEVICE int clamp(int x, int low, int high) { return min(max(x, low), high); }
+DEVICE constexpr u32 divide_up(u32 x, u32 divisor) { return (x + divisor - 1) / divisor; }
+
+// The sum of x over this lane and the lanes before it.
+template <class T> DEVICE T warp_prefix_sum(T x) {
+    UNROLL
+    for (int step = 1; step < 32; step *= 2) {
+        T before = __shfl_up_sync(ALL_LANES, x, step);
+        x += lane_index() >= step ? before : 0;
+    }
+    return x;
+}
+
+DEVICE float fast_exp2(float x) {
+    float result;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+    return result;
+}
