@@ -18,6 +18,8 @@ extern "C" {
 
 #define LACUNA_API __attribute__((visibility("default")))
 
+LACUNA_API const char *lacuna_version(void); /* of the loaded library, such as "0.1.0" */
+
 typedef enum {
     LACUNA_OK,
     LACUNA_INVALID,     /* an argument is wrong, or past a limit */
@@ -49,11 +51,12 @@ typedef enum {
 
 /* Bits of lacuna_problem.options. */
 enum {
-    LACUNA_FLOAT32_OUT = 1,   /* results are float32, to be merged or summed later */
-    LACUNA_FP8_CACHE = 2,     /* k and v are e4m3, times call.k_scale and call.v_scale */
-    LACUNA_ROLLING_CACHE = 4, /* positions wrap around the cache; see call.rolling_keep */
-    LACUNA_DROPOUT = 8,       /* the kernels honour call.dropout */
-    LACUNA_DETERMINISTIC = 16 /* gradients have the same bits on every run */
+    LACUNA_FLOAT32_OUT = 1,    /* results are float32, to be merged or summed later */
+    LACUNA_FP8_CACHE = 2,      /* k and v are e4m3, times call.k_scale and call.v_scale */
+    LACUNA_ROLLING_CACHE = 4,  /* positions wrap around the cache; see call.rolling_keep */
+    LACUNA_DROPOUT = 8,        /* the kernels honour call.dropout */
+    LACUNA_DETERMINISTIC = 16, /* gradients have the same bits on every run */
+    LACUNA_PINNED = 32         /* one variant for all sizes, with no split keys: a sequence's bits ignore its batch */
 };
 
 /* What a kernel is specialised on, and the sizes at which it should be fast. A plan is right at every size. */
@@ -69,6 +72,40 @@ typedef struct {
     int32_t batch, q_len, k_len; /* typical sizes */
 } lacuna_problem;
 
+typedef enum {
+    LACUNA_INPUT_SCALAR,   /* int32 [batch]: one column */
+    LACUNA_INPUT_FLAGS,    /* bytes [batch][token] */
+    LACUNA_INPUT_INTEGERS, /* int32 [batch][token] */
+    LACUNA_INPUT_SEGMENTS, /* int32 [batch][segments + 1], sorted offsets */
+    LACUNA_INPUT_LIST,     /* int32 [batch][head][query block][entry]; rows count from the first query */
+    LACUNA_INPUT_MASK,     /* bytes [batch][query][key], a small mask such as a tree's */
+    LACUNA_INPUT_FLOATS,   /* float32 [head]: one column for each query head */
+} lacuna_input_kind;
+
+typedef enum { LACUNA_SHARED_BY_HEADS, LACUNA_PER_KV_HEAD, LACUNA_PER_HEAD } lacuna_head_sharing;
+
+enum { LACUNA_NAME_BYTES = 64 };
+
+/* What a pattern declares with `input`. The last four fields are for lists. */
+typedef struct {
+    char name[LACUNA_NAME_BYTES];
+    lacuna_input_kind kind;
+    lacuna_head_sharing sharing;
+    int32_t query_block, key_block; /* tokens that share a row, and tokens that an entry stands for */
+    int32_t entries;                /* the most columns that a call may give */
+} lacuna_input_declaration;
+
+typedef struct {
+    char name[128];
+    int32_t arch; /* 90 for sm_90 */
+    int32_t sm_count, shared_bytes_per_block, shared_bytes_per_sm, l2_bytes;
+    bool simulated; /* the tests' stand-in for a GPU, whose times mean nothing */
+} lacuna_device_info;
+
+/* Both fail with LACUNA_NO_DRIVER on a machine with no driver or no GPU. */
+LACUNA_API lacuna_status lacuna_device_count(int *count, lacuna_error *err);
+LACUNA_API lacuna_status lacuna_device_describe(int device, lacuna_device_info *out, lacuna_error *err);
+
 typedef struct lacuna_db lacuna_db;
 typedef struct lacuna_plan lacuna_plan;
 
@@ -80,6 +117,33 @@ LACUNA_API void lacuna_db_close(lacuna_db *db); /* Accepts NULL. Plans outlive t
 LACUNA_API lacuna_status lacuna_prepare(lacuna_db *db, const lacuna_problem *problem, int device, lacuna_plan **out,
                                         lacuna_error *err);
 LACUNA_API void lacuna_plan_close(lacuna_plan *plan); /* Accepts NULL. */
+
+/* How a plan was found, best first. */
+typedef enum {
+    LACUNA_THIS_SIZE,    /* measured on this GPU model at these sizes */
+    LACUNA_NEAREST_SIZE, /* measured on this GPU model at other sizes */
+    LACUNA_SAME_ARCH,    /* measured on another GPU model of this architecture */
+    LACUNA_COST_MODEL,   /* never measured: the cost model's choice, or the caller's */
+} lacuna_origin;
+
+/* The pointers live as long as the plan. */
+typedef struct {
+    lacuna_origin origin;
+    const char *origin_text; /* "this GPU and size", "nearest size", "same architecture" or "cost model" */
+    const char *variant;     /* the lowering and its knobs */
+    const char *gpu;         /* the model that measured it, or "" */
+    double time_us;          /* 0 if it was never measured on a real GPU */
+    bool stale;              /* the time is that of an older kernel of the same variant */
+    lacuna_problem problem;  /* with every parameter spelt out, and the sizes that the variant was chosen for */
+    int device;
+    int32_t launch_count, input_count;
+    const lacuna_input_declaration *inputs; /* in the order of lacuna_call.inputs */
+} lacuna_plan_details;
+
+LACUNA_API const lacuna_plan_details *lacuna_plan_info(const lacuna_plan *plan);
+
+/* The index in lacuna_call.inputs of the pattern's input of that name, or -1. */
+LACUNA_API int lacuna_plan_input(const lacuna_plan *plan, const char *name);
 
 /* The bytes of device memory that a call of these sizes needs as its workspace. */
 LACUNA_API size_t lacuna_workspace_bytes(const lacuna_plan *plan, const lacuna_call *call);

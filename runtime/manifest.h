@@ -5,7 +5,7 @@
 #include "runtime/lacuna.h"
 #include "runtime/params.h"
 
-enum { LC_MAX_LAUNCHES = 48, LC_MAX_UNITS = 32, LC_MAX_PRECONDITIONS = 16, LC_NAME_BYTES = 64 };
+enum { LC_MAX_LAUNCHES = 48, LC_MAX_UNITS = 32, LC_MAX_PRECONDITIONS = 16, LC_NAME_BYTES = LACUNA_NAME_BYTES };
 
 /* The sizes of a call that the host knows. */
 typedef enum {
@@ -65,26 +65,19 @@ typedef struct {
     char reason[192];
 } lc_precondition;
 
-typedef enum {
-    LC_INPUT_SCALAR,   /* int32 [batch]: one column */
-    LC_INPUT_FLAGS,    /* bytes [batch][token] */
-    LC_INPUT_INTEGERS, /* int32 [batch][token] */
-    LC_INPUT_SEGMENTS, /* int32 [batch][segments + 1], sorted offsets */
-    LC_INPUT_LIST,     /* int32 [batch][head][query block][entry]; rows count from the first query */
-    LC_INPUT_MASK,     /* bytes [batch][query][key], a small mask such as a tree's */
-    LC_INPUT_FLOATS,   /* float32 [head]: one column for each query head */
-} lc_input_kind;
-
-typedef enum { LC_SHARED_BY_HEADS, LC_PER_KV_HEAD, LC_PER_HEAD } lc_head_sharing;
-
-/* What a pattern declares with `input`. The last four fields are for lists. */
-typedef struct {
-    char name[LC_NAME_BYTES];
-    lc_input_kind kind;
-    lc_head_sharing sharing;
-    int32_t query_block, key_block; /* tokens that share a row, and tokens that an entry stands for */
-    int32_t entries;                /* the most columns that a call may give */
-} lc_input_declaration;
+typedef lacuna_input_kind lc_input_kind;
+typedef lacuna_head_sharing lc_head_sharing;
+typedef lacuna_input_declaration lc_input_declaration;
+#define LC_INPUT_SCALAR LACUNA_INPUT_SCALAR
+#define LC_INPUT_FLAGS LACUNA_INPUT_FLAGS
+#define LC_INPUT_INTEGERS LACUNA_INPUT_INTEGERS
+#define LC_INPUT_SEGMENTS LACUNA_INPUT_SEGMENTS
+#define LC_INPUT_LIST LACUNA_INPUT_LIST
+#define LC_INPUT_MASK LACUNA_INPUT_MASK
+#define LC_INPUT_FLOATS LACUNA_INPUT_FLOATS
+#define LC_SHARED_BY_HEADS LACUNA_SHARED_BY_HEADS
+#define LC_PER_KV_HEAD LACUNA_PER_KV_HEAD
+#define LC_PER_HEAD LACUNA_PER_HEAD
 
 typedef struct {
     int32_t unit_count, launch_count, region_count, precondition_count, input_count;
