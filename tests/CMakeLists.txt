@@ -12,3 +12,4 @@ function(lacuna_add_tests folder)
                                           LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/sim)
 endfunction()
 
+lacuna_add_tests(expr lacuna_gen)
