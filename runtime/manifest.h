@@ -2,6 +2,7 @@
 #ifndef LC_MANIFEST_H
 #define LC_MANIFEST_H
 
+#include "runtime/hash.h"
 #include "runtime/lacuna.h"
 #include "runtime/params.h"
 
@@ -21,15 +22,21 @@ typedef enum {
     LC_SIZE_COUNT
 } lc_size;
 
-/* A sum of terms. A term is its coefficient times ceil(size / divisor) for each factor; a divisor of 0 means 1. */
+/* ceil(size / divisor); a divisor of 0 means 1. */
 typedef struct {
-    struct {
-        int64_t coefficient;
-        struct {
-            lc_size size;
-            int32_t divisor;
-        } factors[4];
-    } terms[4];
+    lc_size size;
+    int32_t divisor;
+} lc_formula_factor;
+
+/* The coefficient times each factor. */
+typedef struct {
+    int64_t coefficient;
+    lc_formula_factor factors[4];
+} lc_formula_term;
+
+/* The sum of its terms. */
+typedef struct {
+    lc_formula_term terms[4];
 } lc_formula;
 
 typedef struct {
@@ -85,6 +92,19 @@ typedef struct {
     lc_region regions[LC_MAX_REGIONS];
     lc_precondition preconditions[LC_MAX_PRECONDITIONS];
     lc_input_declaration inputs[LACUNA_MAX_INPUTS];
+    lc_hash cubins[LC_MAX_UNITS]; /* each unit's key in the database; the generator leaves them empty */
 } lc_manifest;
+
+/* The caller frees the text, which is NULL if memory ran out. */
+char *lc_manifest_json(const lc_manifest *manifest);
+/* Checks every field. A manifest for another layout of lc_params is LACUNA_NOT_FOUND; a wrong one, LACUNA_DATABASE. */
+lacuna_status lc_manifest_parse(const char *json, lc_manifest *out, lacuna_error *err);
+
+/* A result that would pass LC_FORMULA_MOST is that. */
+#define LC_FORMULA_MOST ((int64_t)1 << 56)
+int64_t lc_formula_value(const lc_formula *formula, const int64_t sizes[LC_SIZE_COUNT]);
+
+lacuna_status lc_check_preconditions(const lc_manifest *manifest, const int64_t sizes[LC_SIZE_COUNT],
+                                     lacuna_error *err);
 
 #endif

@@ -1,0 +1,94 @@
+/* Problems in normal form, and their keys in the database. */
+#include "runtime/problem.h"
+
+#include "runtime/error.h"
+
+enum { MAX_HEADS = 1 << 16, MAX_DIM = 1024, KNOWN_OPTIONS = 2 * LACUNA_PINNED - 1 };
+
+const char *const lc_operation_names[] = {"attention", "backward", "merge", "append", "linear", NULL};
+const char *const lc_dtype_names[] = {"bf16", "fp16", NULL};
+
+bool lc_takes_pattern(lacuna_operation operation) { return operation != LACUNA_MERGE && operation != LACUNA_APPEND; }
+
+static lacuna_status check_ranges(const lacuna_problem *problem, lacuna_error *err) {
+    const struct {
+        const char *name;
+        int64_t value, least, most;
+    } ranges[] = {
+        {"operation", problem->operation, 0, LC_COUNT(lc_operation_names) - 2},
+        {"dtype", problem->dtype, 0, LC_COUNT(lc_dtype_names) - 2},
+        {"options", problem->options, 0, KNOWN_OPTIONS},
+        {"heads", problem->heads, 1, MAX_HEADS},
+        {"kv_heads", problem->kv_heads, 1, MAX_HEADS},
+        {"dim", problem->dim, 1, MAX_DIM},
+        {"value_dim", problem->value_dim, 1, MAX_DIM},
+        {"page_size", problem->page_size, 0, LACUNA_MAX_LENGTH},
+        {"batch", problem->batch, 1, LACUNA_MAX_LENGTH},
+        {"q_len", problem->q_len, 1, LACUNA_MAX_LENGTH},
+        {"k_len", problem->k_len, 1, LACUNA_MAX_LENGTH},
+    };
+    for (int i = 0; i < LC_COUNT(ranges); i++) {
+        if (ranges[i].value < ranges[i].least || ranges[i].value > ranges[i].most)
+            return lc_fail(err, LACUNA_INVALID, "the problem's %s is %lld, but must be from %lld to %lld",
+                           ranges[i].name, (long long)ranges[i].value, (long long)ranges[i].least,
+                           (long long)ranges[i].most);
+    }
+    return LACUNA_OK;
+}
+
+static int32_t or_else(int32_t value, int32_t otherwise) { return value ? value : otherwise; }
+
+lacuna_status lc_problem_normalise(const lacuna_problem *problem, lacuna_problem *out, lacuna_error *err) {
+    if (!problem)
+        return lc_fail(err, LACUNA_INVALID, "the problem is NULL");
+    *out = *problem;
+    out->kv_heads = out->operation == LACUNA_MERGE ? out->heads : or_else(out->kv_heads, out->heads);
+    out->heads = out->operation == LACUNA_APPEND ? out->kv_heads : out->heads;
+    out->value_dim = or_else(out->value_dim, out->dim);
+    out->batch = or_else(out->batch, 1);
+    out->q_len = or_else(out->q_len, 1);
+    out->k_len = or_else(out->k_len, 1);
+    if (out->operation != LACUNA_BACKWARD)
+        out->options &= ~(uint32_t)LACUNA_DETERMINISTIC; /* The others always are. */
+    if (!out->pattern || !lc_takes_pattern(out->operation))
+        out->pattern = "";
+    if (!out->parameters || !lc_takes_pattern(out->operation))
+        out->parameters = "";
+    LC_TRY(check_ranges(out, err));
+    if (out->heads % out->kv_heads != 0)
+        return lc_fail(err, LACUNA_INVALID, "heads (%d) must be a multiple of kv_heads (%d)", out->heads,
+                       out->kv_heads);
+    return LACUNA_OK;
+}
+
+lc_hash lc_problem_family(const lacuna_problem *problem, const char *pattern_hash) {
+    return lc_hash_format("%.64s %d %d %d %d %d %d %u", pattern_hash, problem->operation, problem->dtype,
+                          problem->heads / problem->kv_heads, problem->dim, problem->value_dim, problem->page_size,
+                          problem->options);
+}
+
+lc_hash lc_problem_id(const lacuna_problem *problem, const char *pattern_hash) {
+    lc_hash family = lc_problem_family(problem, pattern_hash);
+    return lc_hash_format("%s %d %d %d %d", family.text, problem->heads, problem->batch, problem->q_len,
+                          problem->k_len);
+}
+
+lacuna_status lc_check_fit(const lc_manifest *manifest, const lacuna_problem *problem, const lacuna_device_info *gpu,
+                           lacuna_error *err) {
+    for (int i = 0; i < manifest->launch_count; i++) {
+        if (manifest->launches[i].shared_bytes > gpu->shared_bytes_per_block)
+            return lc_fail(err, LACUNA_INVALID, "a kernel needs %d bytes of shared memory, and this GPU has %d",
+                           manifest->launches[i].shared_bytes, gpu->shared_bytes_per_block);
+    }
+    const int64_t sizes[LC_SIZE_COUNT] = {
+        [LC_SIZE_BATCH] = problem->batch,
+        [LC_SIZE_HEADS] = problem->heads,
+        [LC_SIZE_KV_HEADS] = problem->kv_heads,
+        [LC_SIZE_Q_LEN] = problem->q_len,
+        [LC_SIZE_K_LEN] = problem->k_len,
+        [LC_SIZE_Q_ROWS] = (int64_t)problem->batch * problem->q_len,
+        [LC_SIZE_K_ROWS] = (int64_t)problem->batch * problem->k_len,
+        [LC_SIZE_SMS] = gpu->sm_count,
+    };
+    return lc_check_preconditions(manifest, sizes, err);
+}

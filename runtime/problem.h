@@ -1,0 +1,23 @@
+/* Problems in normal form, and their keys in the database. */
+#ifndef LC_PROBLEM_H
+#define LC_PROBLEM_H
+
+#include "runtime/manifest.h"
+
+/* By the enum's value; each ends with NULL. */
+extern const char *const lc_operation_names[], *const lc_dtype_names[];
+
+bool lc_takes_pattern(lacuna_operation operation);
+
+/* Checks a caller's problem and fills in its defaults. `out` may be `problem`. */
+lacuna_status lc_problem_normalise(const lacuna_problem *problem, lacuna_problem *out, lacuna_error *err);
+
+/* Problems of one family differ only in their typical sizes, so that any kernel of one is right for all. */
+lc_hash lc_problem_family(const lacuna_problem *problem, const char *pattern_hash);
+lc_hash lc_problem_id(const lacuna_problem *problem, const char *pattern_hash);
+
+/* Whether the manifest's preconditions hold at the problem's typical sizes, and its kernels fit the GPU. */
+lacuna_status lc_check_fit(const lc_manifest *manifest, const lacuna_problem *problem, const lacuna_device_info *gpu,
+                           lacuna_error *err);
+
+#endif
