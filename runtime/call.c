@@ -63,6 +63,7 @@ static lacuna_status check_pages(const lacuna_problem *problem, const lacuna_cal
 static lacuna_status check_options(const lacuna_problem *problem, const lacuna_call *call, lacuna_error *err) {
     REQUIRE(isfinite(call->scale) && isfinite(call->k_scale) && isfinite(call->v_scale),
             "the call's scales must be finite");
+    REQUIRE(call->scale >= 0 && call->k_scale >= 0, "scale and k_scale must not be negative");
     bool scaled = (call->k_scale != 0 && call->k_scale != 1) || (call->v_scale != 0 && call->v_scale != 1);
     REQUIRE(!scaled || problem->options & LACUNA_FP8_CACHE, "k_scale and v_scale need a plan with LACUNA_FP8_CACHE");
 

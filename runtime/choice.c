@@ -31,6 +31,7 @@ lacuna_status lc_choice_from_row(const lc_rows *row, lc_choice *out, lacuna_erro
         .k_len = lc_column_int(row, 10),
     };
     *out = (lc_choice){
+        .problem = problem,
         .arch = lc_column_int(row, 11),
         .gpu = lc_column_text(row, 12),
         .variant = lc_column_text(row, 13),
@@ -40,7 +41,7 @@ lacuna_status lc_choice_from_row(const lc_rows *row, lc_choice *out, lacuna_erro
     snprintf(out->program.text, sizeof out->program.text, "%s", lc_column_text(row, 14));
     snprintf(out->measured_program.text, sizeof out->measured_program.text, "%s", lc_column_text(row, 15));
     lacuna_error wrong;
-    if (lc_problem_normalise(&problem, &out->problem, &wrong) != LACUNA_OK)
+    if (lc_problem_complete(&out->problem, &wrong) != LACUNA_OK)
         return lc_db_damaged(row->db, wrong.message, err);
     return LACUNA_OK;
 }
@@ -72,7 +73,7 @@ static lacuna_origin origin_of(const lc_match *match, const lacuna_device_info *
 }
 
 /* Among near choices a measurement counts most. Among far ones the sizes do: a guess made for decoding serves decoding
- * better than a winner at prefill. The older of two equals wins, so that a pinned plan stays as it is. */
+ * better than a winner at prefill. */
 static int compare_matches(const void *left, const void *right) {
     const lc_match *a = left, *b = right;
     if (a->near != b->near)
@@ -102,7 +103,7 @@ lacuna_status lc_find_matches(lacuna_db *db, const lacuna_problem *problem, cons
     lc_hash family = lc_problem_family(problem, pattern_hash);
     lc_rows rows = lc_query(db,
                             "SELECT " LC_CHOICE_COLUMNS " FROM problems JOIN choices ON problem = id"
-                            " WHERE family = ? AND arch = ? ORDER BY choices.rowid",
+                            " WHERE family = ? AND arch = ? ORDER BY gpu, id",
                             "ti", family.text, gpu->arch);
     lacuna_status status = LACUNA_OK;
     while (status == LACUNA_OK && lc_next(&rows)) {

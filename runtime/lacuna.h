@@ -56,7 +56,8 @@ enum {
     LACUNA_ROLLING_CACHE = 4,  /* positions wrap around the cache; see call.rolling_keep */
     LACUNA_DROPOUT = 8,        /* the kernels honour call.dropout */
     LACUNA_DETERMINISTIC = 16, /* gradients have the same bits on every run */
-    LACUNA_PINNED = 32         /* one variant for all sizes, with no split keys: a sequence's bits ignore its batch */
+    LACUNA_PINNED = 32,        /* one variant for all sizes, with no split keys: a sequence's bits ignore its batch */
+    LACUNA_MIXED_BATCH = 64    /* sequences of up to 16 queries get kernels of their own; q_len is that of the others */
 };
 
 /* What a kernel is specialised on, and the sizes at which it should be fast. A plan is right at every size. */

@@ -9,8 +9,8 @@
 #include "runtime/problem.h"
 
 /* By the option's bit. */
-static const char *const option_flags[] = {"--float32-out", "--fp8",     "--rolling",
-                                           "--dropout",     "--deterministic", "--pinned"};
+static const char *const option_flags[] = {"--float32-out",   "--fp8",    "--rolling",    "--dropout",
+                                           "--deterministic", "--pinned", "--mixed-batch"};
 
 /* Writes a space and then one word of a shell command. */
 static void write_word(FILE *out, const char *word, size_t length) {
@@ -105,10 +105,10 @@ static lacuna_status look_up(lacuna_db *db, lacuna_problem problem, const lacuna
 lacuna_status lacuna_prepare(lacuna_db *db, const lacuna_problem *problem, int device, lacuna_plan **out,
                              lacuna_error *err) {
     *out = NULL;
-    lacuna_problem normal;
-    LC_TRY(lc_problem_normalise(problem, &normal, err));
-    if (!db)
-        return lc_fail(err, LACUNA_INVALID, "the database is NULL");
+    if (!db || !problem)
+        return lc_fail(err, LACUNA_INVALID, "the %s is NULL", db ? "problem" : "database");
+    lacuna_problem normal = *problem;
+    LC_TRY(lc_problem_complete(&normal, err));
     if (lc_takes_pattern(normal.operation) && !*normal.pattern)
         return lc_fail(err, LACUNA_INVALID, "the problem names no pattern");
     lacuna_device_info gpu;

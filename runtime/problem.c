@@ -3,7 +3,7 @@
 
 #include "runtime/error.h"
 
-enum { MAX_HEADS = 1 << 16, MAX_DIM = 1024, KNOWN_OPTIONS = 2 * LACUNA_PINNED - 1 };
+enum { MAX_HEADS = 1 << 16, MIN_DIM = 32, MAX_DIM = 256, DIM_STEP = 16, KNOWN_OPTIONS = 2 * LACUNA_MIXED_BATCH - 1 };
 
 const char *const lc_operation_names[] = {"attention", "backward", "merge", "append", "linear", NULL};
 const char *const lc_dtype_names[] = {"bf16", "fp16", NULL};
@@ -20,8 +20,8 @@ static lacuna_status check_ranges(const lacuna_problem *problem, lacuna_error *e
         {"options", problem->options, 0, KNOWN_OPTIONS},
         {"heads", problem->heads, 1, MAX_HEADS},
         {"kv_heads", problem->kv_heads, 1, MAX_HEADS},
-        {"dim", problem->dim, 1, MAX_DIM},
-        {"value_dim", problem->value_dim, 1, MAX_DIM},
+        {"dim", problem->dim, MIN_DIM, MAX_DIM},
+        {"value_dim", problem->value_dim, MIN_DIM, problem->dim},
         {"page_size", problem->page_size, 0, LACUNA_MAX_LENGTH},
         {"batch", problem->batch, 1, LACUNA_MAX_LENGTH},
         {"q_len", problem->q_len, 1, LACUNA_MAX_LENGTH},
@@ -38,26 +38,27 @@ static lacuna_status check_ranges(const lacuna_problem *problem, lacuna_error *e
 
 static int32_t or_else(int32_t value, int32_t otherwise) { return value ? value : otherwise; }
 
-lacuna_status lc_problem_normalise(const lacuna_problem *problem, lacuna_problem *out, lacuna_error *err) {
-    if (!problem)
-        return lc_fail(err, LACUNA_INVALID, "the problem is NULL");
-    *out = *problem;
-    out->kv_heads = out->operation == LACUNA_MERGE ? out->heads : or_else(out->kv_heads, out->heads);
-    out->heads = out->operation == LACUNA_APPEND ? out->kv_heads : out->heads;
-    out->value_dim = or_else(out->value_dim, out->dim);
-    out->batch = or_else(out->batch, 1);
-    out->q_len = or_else(out->q_len, 1);
-    out->k_len = or_else(out->k_len, 1);
-    if (out->operation != LACUNA_BACKWARD)
-        out->options &= ~(uint32_t)LACUNA_DETERMINISTIC; /* The others always are. */
-    if (!out->pattern || !lc_takes_pattern(out->operation))
-        out->pattern = "";
-    if (!out->parameters || !lc_takes_pattern(out->operation))
-        out->parameters = "";
-    LC_TRY(check_ranges(out, err));
-    if (out->heads % out->kv_heads != 0)
-        return lc_fail(err, LACUNA_INVALID, "heads (%d) must be a multiple of kv_heads (%d)", out->heads,
-                       out->kv_heads);
+lacuna_status lc_problem_complete(lacuna_problem *problem, lacuna_error *err) {
+    problem->kv_heads =
+        problem->operation == LACUNA_MERGE ? problem->heads : or_else(problem->kv_heads, problem->heads);
+    problem->heads = problem->operation == LACUNA_APPEND ? problem->kv_heads : problem->heads;
+    problem->value_dim = or_else(problem->value_dim, problem->dim);
+    problem->batch = or_else(problem->batch, 1);
+    problem->q_len = or_else(problem->q_len, 1);
+    problem->k_len = or_else(problem->k_len, 1);
+    if (problem->operation != LACUNA_BACKWARD)
+        problem->options &= ~(uint32_t)LACUNA_DETERMINISTIC; /* The others always are. */
+    if (!problem->pattern || !lc_takes_pattern(problem->operation))
+        problem->pattern = "";
+    if (!problem->parameters || !lc_takes_pattern(problem->operation))
+        problem->parameters = "";
+    LC_TRY(check_ranges(problem, err));
+    if (problem->heads % problem->kv_heads != 0)
+        return lc_fail(err, LACUNA_INVALID, "heads (%d) must be a multiple of kv_heads (%d)", problem->heads,
+                       problem->kv_heads);
+    if (problem->dim % DIM_STEP != 0 || problem->value_dim % DIM_STEP != 0)
+        return lc_fail(err, LACUNA_INVALID, "dim (%d) and value_dim (%d) must be multiples of %d", problem->dim,
+                       problem->value_dim, DIM_STEP);
     return LACUNA_OK;
 }
 

@@ -9,8 +9,8 @@ extern const char *const lc_operation_names[], *const lc_dtype_names[];
 
 bool lc_takes_pattern(lacuna_operation operation);
 
-/* Checks a caller's problem and fills in its defaults. `out` may be `problem`. */
-lacuna_status lc_problem_normalise(const lacuna_problem *problem, lacuna_problem *out, lacuna_error *err);
+/* Fills in a problem's defaults, and checks it. */
+lacuna_status lc_problem_complete(lacuna_problem *problem, lacuna_error *err);
 
 /* Problems of one family differ only in their typical sizes, so that any kernel of one is right for all. */
 lc_hash lc_problem_family(const lacuna_problem *problem, const char *pattern_hash);
