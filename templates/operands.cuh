@@ -1,0 +1,34 @@
+// The tiles of q, k and v in shared memory, and how their rows are gathered through the views.
+#pragma once
+#include "templates/shared_tile.cuh"
+#include "templates/walk.cuh"
+
+typedef SharedTile<ROWS, DIM * 2> QueryTile;
+typedef SharedTile<KEYS, DIM * CACHE_ELEMENT_BYTES> KeyTile;
+typedef SharedTile<KEYS, VALUE_DIM * CACHE_ELEMENT_BYTES> ValueTile;
+
+DEVICE void gather_queries(u32 to, const lc_params &params, const Item &item) {
+    gather_rows<QueryTile, WALKERS>(to, [&](u32 row) {
+        int token = token_of_row(params, item, row);
+        return token == NO_ROW ? nullptr
+                               : row_of<2>(params.call.q, item.sequence.queries, token, item.head + row % PACK);
+    });
+}
+
+// Columns outside the item's ranges become zeros. Their slots may hold NaN, and masking a score does not stop 0 x NaN.
+template <class Layout>
+DEVICE void gather_cache(u32 to, const lc_params &params, const lacuna_tensor &tensor, const RowTable &rows,
+                         const Tile &tile) {
+    gather_rows<Layout, WALKERS>(to, [&](int column) {
+        const Context c = context_of(params, rows.item);
+        const Span &keys = rows.item.sequence.keys;
+        int token = -1;
+        visit_part(tile.part, [&](auto type) {
+            typedef decltype(type) Part;
+            Position position = position_of<Part>(tile.origin, column);
+            if (in_hull<Part>(rows.hull(), position))
+                token = Part::token(c, position);
+        });
+        return holds(keys, token) ? cache_row(params.call, tensor, keys, token, c.kv_head) : nullptr;
+    });
+}
