@@ -2,12 +2,14 @@
 #ifndef LC_KNOBS_H
 #define LC_KNOBS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef enum {
     LC_KNOB_TEMPLATE,
     LC_KNOB_ROWS,
     LC_KNOB_KEYS,
+    LC_KNOB_WARPS,
     LC_KNOB_STAGES,
     LC_KNOB_Q_STAGES,
     LC_KNOB_PACK,
@@ -19,6 +21,9 @@ typedef enum {
     LC_KNOB_LOADER_REGISTERS,
     LC_KNOB_COUNT
 } lc_knob_id;
+
+/* Values of LC_KNOB_TEMPLATE. */
+enum { LC_HOPPER = 1, LC_PORTABLE };
 
 typedef struct {
     const char *name;
@@ -33,5 +38,8 @@ extern const lc_knob lc_knob_table[LC_KNOB_COUNT];
 typedef struct {
     int16_t values[LC_KNOB_COUNT];
 } lc_knobs;
+
+/* Whether the value is 0 or one of the knob's choices. */
+bool lc_knob_allows(lc_knob_id knob, int value);
 
 #endif

@@ -31,7 +31,8 @@ typedef struct {
     double estimate_us;
 } lc_candidate;
 
-/* A lowering, and for each of its passes every setting that fits, best first. Any mix of them is a valid variant. */
+/* A lowering, and for each of its passes the most promising settings, best first. Any mix of them is a valid variant.
+ */
 typedef struct {
     char lowering[LC_NAME_BYTES];
     int pass_count;
@@ -43,6 +44,7 @@ typedef struct {
 lacuna_status lc_list_choices(const lc_pattern *pattern, const lacuna_problem *problem, const lc_target *target,
                               lc_choices **out, lacuna_error *err);
 void lc_choices_free(lc_choices *choices);
+lc_variant lc_first_choice(const lc_choices *choices); /* The first candidate of each pass. */
 
 /* A variant as text. Each unit is a whole source file for NVRTC, with no includes; the same input gives the same bytes,
  * and changing one pass's knobs changes only that pass's unit. */

@@ -27,7 +27,16 @@ template <bool CONDITION, class Then, class Else> struct Choose { typedef Then T
 template <class Then, class Else> struct Choose<false, Then, Else> { typedef Else Type; };
 template <bool CONDITION, class Then, class Else> using Conditional = typename Choose<CONDITION, Then, Else>::Type;
 
-DEVICE int lane_index() { return threadIdx.x % 32; }
+// Read anew each time. Otherwise the compiler lifts every address that follows from it out of the loops, and spills.
+DEVICE u32 thread_index() {
+    u32 index;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+    __builtin_assume(index < 1024);
+    return index;
+}
+DEVICE int lane_index() { return thread_index() % 32; }
+// The shuffle tells the compiler that all lanes agree, so that what follows from it may use uniform registers.
+DEVICE int warp_index() { return __shfl_sync(ALL_LANES, threadIdx.x / 32, 0); }
 DEVICE int clamp(int x, int low, int high) { return min(max(x, low), high); }
 DEVICE constexpr u32 divide_up(u32 x, u32 divisor) { return (x + divisor - 1) / divisor; }
 

@@ -3,9 +3,9 @@
 #include "templates/base.cuh"
 
 struct Blend {
-    float lse;            // base 2, as are the constructor's arguments
-    float own, other;     // the factors for the two results
-    bool empty;           // neither result has a key
+    float lse;        // base 2, as are the constructor's arguments
+    float own, other; // the factors for the two results
+    bool empty;       // neither result has a key
 
     // A result on its own.
     DEVICE explicit Blend(float own_lse) : lse(own_lse), own(1), other(0), empty(own_lse == MINUS_INFINITY) {}

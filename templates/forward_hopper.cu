@@ -13,7 +13,7 @@ constexpr int TURN_BARRIERS = 1, GROUP_BARRIERS = 4;
 class Consumer {
   public:
     DEVICE Consumer(const lc_params &params, Shared &shared)
-        : params(params), shared(shared), group(__shfl_sync(ALL_LANES, threadIdx.x / 128 - 1, 0)) {}
+        : params(params), shared(shared), group(warp_index() / 4 - 1) {}
 
     DEVICE void run() {
         if (group == GROUPS - 1)
@@ -25,6 +25,8 @@ class Consumer {
             finish_scores();
             round_weights(weights, s);
             run_until_drained();
+            if (Q_STAGES > 1)
+                break; // only the stream's end drains it; with a third level of loops ptxas gives up uniform registers
         }
         if (group == 0)
             take_turn(); // leaves no arrival pending
@@ -74,6 +76,10 @@ class Consumer {
         pass_turn();
         products_wait<1>();
         finish_scores();
+        // Within a basic block ptxas lifts the wait for the values above the softmax, and the two no longer overlap.
+        // Waiting again on a barrier that has passed ends the block.
+        pin(s);
+        shared.v_ring.wait_until_full(v);
         finish_values();
         round_weights(weights, s);
     }
@@ -90,7 +96,6 @@ class Consumer {
 
     DEVICE void start_item() {
         shared.q_ring.wait_until_full(q);
-        fence_async_proxy();
         softmax.reset();
     }
 
@@ -100,14 +105,16 @@ class Consumer {
         const Operand<QueryTile, false> queries(shared_address(shared.q[q.slot]) + group * 64 * QueryTile::SWIZZLE);
         const Operand<KeyTile, false> keys(shared_address(shared.k[k.slot]));
         products_begin();
-        UNROLL for (int i = 0; i < DIM / 16; i++) multiply_scores(s, queries.step(i), keys.step(i), i > 0);
+        UNROLL
+        for (int i = 0; i < DIM / 16; i++)
+            multiply_scores(s, queries.step(i), keys.step(i), i > 0);
         products_commit();
     }
 
     DEVICE void finish_scores() {
         pin(s);
         release_keys();
-        values_gathered = message.gathered;
+        values_gathered = message.gathered & GATHERED_CACHE;
         weigh_scores(s, softmax, params, shared.rows[q.slot], message.tile(), {strip_row(), 0});
     }
 
@@ -118,7 +125,9 @@ class Consumer {
         const Operand<ValueTile, true> values(shared_address(shared.v[v.slot]));
         pin(o), pin(weights);
         products_begin();
-        UNROLL for (int i = 0; i < KEYS / 16; i++) multiply_values(o, weights + 4 * i, values.step(i), i > 0 || accumulates);
+        UNROLL
+        for (int i = 0; i < KEYS / 16; i++)
+            multiply_values(o, weights + 4 * i, values.step(i), i > 0 || accumulates);
         products_commit();
     }
 
@@ -132,7 +141,6 @@ class Consumer {
     DEVICE void finish_item(const Softmax &finished, u32 slot) {
         named_sync(GROUP_BARRIERS + group, 128); // the whole group's products have read the query tile
         write_output(o, finished, params, shared.rows[slot], strip_row(), shared_address(shared.q[slot]));
-        fence_async_proxy(); // TMA may overwrite what the output left there
         shared.q_ring.free[slot].arrive_as_warp();
     }
 
@@ -147,7 +155,7 @@ class Consumer {
     }
 };
 
-KERNEL(128 * (GROUPS + 1), BLOCKS_PER_SM) attention(const __grid_constant__ lc_params params) {
+KERNEL(128 * (GROUPS + 1), GROUPS == 1 ? 2 : 1) attention(const __grid_constant__ lc_params params) {
     extern __shared__ __align__(1024) char memory[];
     Shared &shared = *(Shared *)memory;
     if (threadIdx.x == 0) {
@@ -157,12 +165,12 @@ KERNEL(128 * (GROUPS + 1), BLOCKS_PER_SM) attention(const __grid_constant__ lc_p
         fence_async_proxy();
     }
     __syncthreads();
-    if (threadIdx.x < 128) {
+    if (warp_index() < 4) {
         registers_shrink<LOADER_REGISTERS>();
         Producer(params, shared).run();
     } else {
         registers_grow<CONSUMER_REGISTERS>();
-        clear_padding(params, threadIdx.x / 32 - 4, 4 * GROUPS);
         Consumer(params, shared).run();
+        clear_padding(params, warp_index() - 4, 4 * GROUPS);
     }
 }

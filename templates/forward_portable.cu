@@ -33,9 +33,12 @@ class Worker {
     DEVICE Worker(const lc_params &params, Shared &shared) : params(params), shared(shared), walk(shared.rows) {}
 
     DEVICE void run() {
-        UNROLL for (int strip = 0; strip < STRIPS; strip++) {
+        UNROLL
+        for (int strip = 0; strip < STRIPS; strip++) {
             softmax[strip].reset();
-            UNROLL for (int i = 0; i < VALUE_DIM / 2; i++) o[strip][i] = 0;
+            UNROLL
+            for (int i = 0; i < VALUE_DIM / 2; i++)
+                o[strip][i] = 0;
         }
         // The first rounds only load.
         for (int done = 1 - STAGES; done < loaded; done++) {
@@ -81,7 +84,8 @@ class Worker {
         float s[STRIPS][WARP_KEYS / 2] = {};
         multiply_scores(s, shared_address(shared.k[slot]));
         u32 weights[STRIPS][WARP_KEYS / 4];
-        UNROLL for (int strip = 0; strip < STRIPS; strip++) {
+        UNROLL
+        for (int strip = 0; strip < STRIPS; strip++) {
             weigh_scores(s[strip], softmax[strip], params, shared.rows, shared.tiles[slot], strip_at(strip));
             softmax[strip].rescale(o[strip]);
             round_weights(weights[strip], s[strip]);
@@ -91,28 +95,37 @@ class Worker {
 
     DEVICE void multiply_scores(float (&s)[STRIPS][WARP_KEYS / 2], u32 keys) const {
         const u32 queries = shared_address(shared.q);
-        UNROLL for (int step = 0; step < DIM / 16; step++) {
+        UNROLL
+        for (int step = 0; step < DIM / 16; step++) {
             Fragment a[STRIPS];
-            UNROLL for (int strip = 0; strip < STRIPS; strip++) {
+            UNROLL
+            for (int strip = 0; strip < STRIPS; strip++) {
                 const int row = strip_at(strip).row;
                 a[strip] = FP8_CACHE ? load_left_for_fp8<QueryTile>(queries, row, step)
                                      : load_left<QueryTile>(queries, row, step);
             }
-            UNROLL for (int key = 0; key < WARP_KEYS; key += 16) {
+            UNROLL
+            for (int key = 0; key < WARP_KEYS; key += 16) {
                 const int row = strip_at(0).column + key;
-                const Fragment b = FP8_CACHE ? load_fp8_right<KeyTile>(keys, row, step) : load_right<KeyTile>(keys, row, step);
-                UNROLL for (int strip = 0; strip < STRIPS; strip++) multiply_add(s[strip] + key / 2, a[strip].r, b);
+                const Fragment b =
+                    FP8_CACHE ? load_fp8_right<KeyTile>(keys, row, step) : load_right<KeyTile>(keys, row, step);
+                UNROLL
+                for (int strip = 0; strip < STRIPS; strip++)
+                    multiply_add(s[strip] + key / 2, a[strip].r, b);
             }
         }
     }
 
     DEVICE void multiply_values(const u32 (&weights)[STRIPS][WARP_KEYS / 4], u32 values) {
-        UNROLL for (int key = 0; key < WARP_KEYS; key += 16) {
-            UNROLL for (int step = 0; step < VALUE_DIM / 16; step++) {
+        UNROLL
+        for (int key = 0; key < WARP_KEYS; key += 16) {
+            UNROLL
+            for (int step = 0; step < VALUE_DIM / 16; step++) {
                 const int row = strip_at(0).column + key;
                 const Fragment b = FP8_CACHE ? load_fp8_right_transposed<ValueTile>(values, row, step)
                                              : load_right_transposed<ValueTile>(values, row, step);
-                UNROLL for (int strip = 0; strip < STRIPS; strip++)
+                UNROLL
+                for (int strip = 0; strip < STRIPS; strip++)
                     multiply_add(o[strip] + step * 8, weights[strip] + key / 4, b);
             }
         }
@@ -123,7 +136,8 @@ class Worker {
             join_key_warps();
         if (threadIdx.x >= 32 * ROW_WARPS)
             return;
-        UNROLL for (int strip = 0; strip < STRIPS; strip++) {
+        UNROLL
+        for (int strip = 0; strip < STRIPS; strip++) {
             if (FP8_CACHE)
                 interleave_columns(o[strip]);
             write_output(o[strip], softmax[strip], params, shared.rows, strip_at(strip).row, shared_address(shared.q));
@@ -136,21 +150,27 @@ class Worker {
         Softmax &mine = softmax[0];
         if (warp >= ROW_WARPS) {
             Handover &to = shared.handovers[warp - ROW_WARPS];
-            UNROLL for (int i = 0; i < VALUE_DIM / 2; i++) to.o[i][lane] = o[0][i];
-            UNROLL for (int half = 0; half < 2; half++)
+            UNROLL
+            for (int i = 0; i < VALUE_DIM / 2; i++)
+                to.o[i][lane] = o[0][i];
+            UNROLL
+            for (int half = 0; half < 2; half++)
                 to.peak[half][lane] = mine.peak[half], to.sum[half][lane] = mine.sum[half];
         }
         __syncthreads();
-        NO_UNROLL for (int other = warp; warp < ROW_WARPS && other < WARPS - ROW_WARPS; other += ROW_WARPS) {
+        NO_UNROLL
+        for (int other = warp; warp < ROW_WARPS && other < WARPS - ROW_WARPS; other += ROW_WARPS) {
             const Handover &from = shared.handovers[other];
             float own[2], theirs[2];
-            UNROLL for (int half = 0; half < 2; half++) {
+            UNROLL
+            for (int half = 0; half < 2; half++) {
                 const float peak = fmaxf(mine.peak[half], from.peak[half][lane]);
                 own[half] = fast_exp2(mine.peak[half] - peak), theirs[half] = fast_exp2(from.peak[half][lane] - peak);
                 mine.peak[half] = peak;
                 mine.sum[half] = mine.sum[half] * own[half] + from.sum[half][lane] * theirs[half];
             }
-            UNROLL for (int i = 0; i < VALUE_DIM / 2; i++)
+            UNROLL
+            for (int i = 0; i < VALUE_DIM / 2; i++)
                 o[0][i] = o[0][i] * own[half_of(i)] + from.o[i][lane] * theirs[half_of(i)];
         }
     }
@@ -160,9 +180,12 @@ KERNEL(32 * WARPS, BLOCKS_PER_SM) attention(const __grid_constant__ lc_params pa
     extern __shared__ __align__(1024) char memory[];
     Shared &shared = *(Shared *)memory;
     Schedule schedule(params);
-    Item item;
-    for (u32 index = blockIdx.x; schedule.find(params, index, item); index += gridDim.x) {
+    for (u32 index = blockIdx.x; schedule.seek(params, index); index += gridDim.x) {
+        Item item;
+        schedule.describe(params, index, item);
         gather_queries(shared_address(shared.q), params, item);
+        if (threadIdx.x == 0)
+            shared.rows.item = item;
         shared.rows.fill(params, item);
         __syncthreads();
         shared.rows.take_hull();

@@ -11,14 +11,15 @@ struct Barrier {
     // One arrival for the whole warp, after all that its lanes have done.
     DEVICE void arrive_as_warp() {
         __syncwarp();
-        if (lane_index() == 0)
+        if (threadIdx.x % 32 == 0)
             asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
     }
     // The same, for a warp that goes on to ask TMA for this many bytes.
     DEVICE void arrive_as_warp_expecting(u32 bytes) {
         __syncwarp();
-        if (lane_index() == 0)
-            asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes)
+        if (threadIdx.x % 32 == 0)
+            asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)),
+                         "r"(bytes)
                          : "memory");
         __syncwarp();
     }
@@ -39,9 +40,9 @@ struct Barrier {
 
 // A place in a ring of buffers. Each buffer has a barrier that says it is full, and one that says it is free.
 template <int SLOTS> struct Ring {
-    u32 slot = 0, parity = 0;
+    u32 slot = 0, parity = 0; // packed into one register, they would no longer stay in uniform ones
     DEVICE void advance() {
-        if (++slot == SLOTS)
+        if (SLOTS == 1 || ++slot == SLOTS)
             slot = 0, parity ^= 1;
     }
 };
@@ -68,29 +69,34 @@ template <int N> DEVICE void registers_grow() { asm volatile("setmaxnreg.inc.syn
 // Loads the box whose first tensor row is `row` into a tile, from its row `to_row` down. lc_map_recipe has the map.
 template <class Layout, int STRIDE>
 DEVICE void load_box(u32 to, int to_row, const lc_tensor_map &map, Barrier &barrier, int entry, u32 row, int head) {
-    UNROLL for (int slab = 0; slab < Layout::SLABS; slab++) {
-        asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                     " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(to + slab * Layout::SLAB_BYTES +
-                                                                      to_row * Layout::SWIZZLE),
-                     "l"(&map), "r"(shared_address(&barrier)), "r"(slab * Layout::SWIZZLE / 2), "r"(head),
-                     "r"(row / STRIDE), "r"(row % STRIDE), "r"(entry)
-                     : "memory");
+    UNROLL
+    for (int slab = 0; slab < Layout::SLABS; slab++) {
+        asm volatile(
+            "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+            " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(to + slab * Layout::SLAB_BYTES + to_row * Layout::SWIZZLE),
+            "l"(&map), "r"(shared_address(&barrier)), "r"(slab * Layout::SWIZZLE / 2), "r"(head), "r"(row / STRIDE),
+            "r"(row % STRIDE), "r"(entry)
+            : "memory");
     }
 }
 
 // The descriptor of a tile as an operand of wgmma. A transposed operand is summed over its rows, not its columns.
 template <class Layout, bool TRANSPOSED> struct Operand {
-    u64 bits;
+    u32 low; // the address, and the distance between slabs
 
     DEVICE explicit Operand(u32 address) {
-        constexpr u64 LEADING = TRANSPOSED ? Layout::SLAB_BYTES : 16, STRIDE = 8 * Layout::SWIZZLE;
-        constexpr u64 MODE = Layout::SWIZZLE == 128 ? 1 : Layout::SWIZZLE == 64 ? 2 : 3;
-        bits = (address >> 4 & 0x3fff) | LEADING >> 4 << 16 | STRIDE >> 4 << 32 | MODE << 62;
+        low = (address >> 4 & 0x3fff) + ((TRANSPOSED ? Layout::SLAB_BYTES : 16) >> 4 << 16);
     }
     // The 16 columns, or rows, of one step of the sum.
     DEVICE u64 step(int i) const {
         constexpr int IN_SLAB = Layout::SWIZZLE / 32;
-        return bits + (TRANSPOSED ? i * 16 * Layout::SWIZZLE : i / IN_SLAB * Layout::SLAB_BYTES + i % IN_SLAB * 32) / 16;
+        constexpr u32 MODE = Layout::SWIZZLE == 128 ? 1 : Layout::SWIZZLE == 64 ? 2 : 3;
+        const u32 bytes = TRANSPOSED ? i * 16 * Layout::SWIZZLE : i / IN_SLAB * Layout::SLAB_BYTES + i % IN_SLAB * 32;
+        u64 descriptor;
+        asm("mov.b64 %0, {%1, %2};"
+            : "=l"(descriptor)
+            : "r"(low + bytes / 16), "r"(8 * Layout::SWIZZLE >> 4 | MODE << 30));
+        return descriptor;
     }
 };
 
@@ -102,8 +108,12 @@ template <int PENDING> DEVICE void products_wait() {
 
 // Keeps the compiler from moving uses of these registers across an asynchronous product.
 template <int N> DEVICE void pin(float (&r)[N]) {
-    UNROLL for (int i = 0; i < N; i++) asm volatile("" : "+f"(r[i])::"memory");
+    UNROLL
+    for (int i = 0; i < N; i++)
+        asm volatile("" : "+f"(r[i])::"memory");
 }
 template <int N> DEVICE void pin(u32 (&r)[N]) {
-    UNROLL for (int i = 0; i < N; i++) asm volatile("" : "+r"(r[i])::"memory");
+    UNROLL
+    for (int i = 0; i < N; i++)
+        asm volatile("" : "+r"(r[i])::"memory");
 }

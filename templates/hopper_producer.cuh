@@ -12,10 +12,14 @@
 // What comes with each buffer of keys. The last two kinds bring no keys.
 enum Event : uint8_t { CONTINUES_ITEM, STARTS_ITEM, DRAINS, ENDS_STREAM };
 
+// What went by cp.async and not by TMA, and so needs a fence before wgmma reads it.
+enum Gathered : uint8_t { GATHERED_CACHE = 1, GATHERED_QUERIES = 2 };
+
 struct alignas(16) Message {
     Position origin;
     int8_t part;
-    bool masked, gathered;
+    bool masked;
+    uint8_t gathered;
     Event event;
 
     DEVICE Tile tile() const { return {origin, part, masked}; }
@@ -28,7 +32,7 @@ struct Shared {
     RingBarriers<Q_STAGES> q_ring;
     RingBarriers<STAGES> k_ring, v_ring;
     RowTable rows[Q_STAGES];
-    u32 next_index[Q_STAGES];
+    bool has_item;
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES, "the generator's count of shared memory is too low");
 
@@ -46,19 +50,15 @@ class Producer {
 
     DEVICE void run() {
         Schedule schedule(params);
-        Item item;
-        for (u32 index = blockIdx.x; schedule.find(params, index, item);) {
-            u32 *counter = (u32 *)params.regions[COUNTER_REGION] + COUNTER_INDEX;
-            u32 next_index = threadIdx.x == 0 ? gridDim.x + atomicAdd(counter, 1) : 0;
-            shared.q_ring.wait_until_free(q);
-            if (LAST_PASS)
-                load_queries(item);
+        // Each block starts with the item of its own index, and the counter deals out the others.
+        for (u32 count = blockIdx.x - gridDim.x; take_item(schedule, gridDim.x + count);) {
             RowTable &rows = shared.rows[q.slot];
-            rows.fill(params, item);
+            if (LAST_PASS)
+                load_queries(rows.item);
             if (threadIdx.x == 0)
-                shared.next_index[q.slot] = next_index;
+                count = atomicAdd((u32 *)params.regions[COUNTER_REGION] + COUNTER_INDEX, 1);
+            rows.fill(params, rows.item);
             named_sync(PRODUCER_BARRIER, 128);
-            index = shared.next_index[q.slot];
             rows.take_hull();
             if (!FIRST_PASS)
                 prefetch_running_result(rows);
@@ -78,6 +78,22 @@ class Producer {
     // V trails K by one tile, which is the order of their use. This is the row table of the tile whose V is still owed.
     int owed_rows = -1;
     Message owed;
+    uint8_t queries_gathered = 0; // until the item's first tile has said so
+
+    // The first warp finds the item of thread 0's index, and puts it in the next row table. False if there is none.
+    DEVICE bool take_item(Schedule &schedule, u32 index) {
+        if (warp_index() == 0) {
+            const bool found = schedule.seek(params, __shfl_sync(ALL_LANES, index, 0));
+            if (found)
+                shared.q_ring.wait_until_free(q);
+            if (threadIdx.x == 0 && found)
+                schedule.describe(params, index, shared.rows[q.slot].item);
+            if (threadIdx.x == 0)
+                shared.has_item = found;
+        }
+        named_sync(PRODUCER_BARRIER, 128);
+        return shared.has_item;
+    }
 
     DEVICE void send_item(const RowTable &rows) {
         Walk walk(rows);
@@ -100,7 +116,9 @@ class Producer {
     }
 
     DEVICE void send_tile(const RowTable &rows, const Tile &tile, Event event) {
-        Message message = {tile.origin, (int8_t)tile.part, tile.masked, !goes_by_tma(rows, tile), event};
+        const uint8_t gathered = queries_gathered | (goes_by_tma(rows, tile) ? 0 : GATHERED_CACHE);
+        const Message message = {tile.origin, (int8_t)tile.part, tile.masked, gathered, event};
+        queries_gathered = 0;
         shared.k_ring.wait_until_free(k);
         if (threadIdx.x == 0)
             shared.messages[k.slot] = message;
@@ -114,7 +132,8 @@ class Producer {
         if (owed_rows < 0)
             return;
         shared.v_ring.wait_until_free(v);
-        load_cache<ValueTile>(shared.v[v.slot], shared.v_ring.full[v.slot], params.call.v, 1, shared.rows[owed_rows], owed);
+        load_cache<ValueTile>(shared.v[v.slot], shared.v_ring.full[v.slot], params.call.v, 1, shared.rows[owed_rows],
+                              owed);
         v.advance();
     }
 
@@ -143,13 +162,16 @@ class Producer {
             constexpr int STRIDE = QUERY_STRIDE ? QUERY_STRIDE : 1;
             if (params.maps_usable && box_is_present<STRIDE>(span, params.call.queries.capacity, item.first, TOKENS)) {
                 full.arrive_as_warp_expecting(threadIdx.x == 0 ? TOKENS * PACK * QueryTile::ROW_BYTES : 0);
-                if (threadIdx.x == 0)
-                    load_box<QueryTile, STRIDE>(to, 0, params.maps[QUERY_MAP], full, span.entry, item.first + span.shift,
-                                                item.head);
+                if (threadIdx.x == 0) {
+                    fence_async_proxy(); // an earlier item's output went through this tile
+                    load_box<QueryTile, STRIDE>(to, 0, params.maps[QUERY_MAP], full, span.entry,
+                                                item.first + span.shift, item.head);
+                }
                 return;
             }
         }
         gather_queries(to, params, item);
+        queries_gathered = GATHERED_QUERIES;
         full.arrive_as_warp_after_copies();
     }
 
@@ -159,14 +181,18 @@ class Producer {
         visit_part(tile.part, [&](auto type) {
             typedef decltype(type) Part;
             if constexpr (TMA && Part::RUN % 8 == 0) {
+                if (!params.maps_usable || key_map(tile.part) < 0)
+                    return;
+                if (safe = Part::STRIDE == 1 && !tile.masked; safe)
+                    return;
                 const Sequence &sequence = rows.item.sequence;
                 const int column = min(lane_index() * Part::RUN, KEYS - Part::RUN);
                 const Position first = position_of<Part>(tile.origin, column);
                 const Position last = position_of<Part>(tile.origin, column + Part::RUN - 1);
                 const int token = Part::token(context_of(params, rows.item), first);
-                const bool own = SEES_SELF && box_is_present<1>(sequence.queries, 0, token, (Part::RUN - 1) * Part::STRIDE + 1);
-                safe = params.maps_usable && key_map(tile.part) >= 0 &&
-                       box_is_present<Part::STRIDE>(sequence.keys, params.call.keys.capacity, token, Part::RUN) &&
+                const bool own =
+                    SEES_SELF && box_is_present<1>(sequence.queries, 0, token, (Part::RUN - 1) * Part::STRIDE + 1);
+                safe = box_is_present<Part::STRIDE>(sequence.keys, params.call.keys.capacity, token, Part::RUN) &&
                        (own || (in_hull<Part>(rows.hull(), first) && in_hull<Part>(rows.hull(), last)));
                 if (Part::RUN < KEYS)
                     safe = __all_sync(ALL_LANES, safe);
@@ -176,10 +202,10 @@ class Producer {
     }
 
     template <class Layout>
-    DEVICE void load_cache(char *buffer, Barrier &full, const lacuna_tensor &tensor, int map_offset, const RowTable &rows,
-                           const Message &message) {
+    DEVICE void load_cache(char *buffer, Barrier &full, const lacuna_tensor &tensor, int map_offset,
+                           const RowTable &rows, const Message &message) {
         const u32 to = shared_address(buffer);
-        if (!TMA || message.gathered) {
+        if (!TMA || message.gathered & GATHERED_CACHE) {
             gather_cache<Layout>(to, params, tensor, rows, message.tile());
             return full.arrive_as_warp_after_copies();
         }
@@ -188,7 +214,7 @@ class Producer {
             if constexpr (TMA && Part::RUN % 8 == 0) {
                 // The warps take the runs in turn.
                 constexpr int RUNS = KEYS / Part::RUN;
-                const int warp = threadIdx.x / 32, run = lane_index() * 4 + warp;
+                const int warp = thread_index() / 32, run = lane_index() * 4 + warp;
                 full.arrive_as_warp_expecting((RUNS + 3 - warp) / 4 * Part::RUN * Layout::ROW_BYTES);
                 if (run >= RUNS)
                     return;
@@ -204,7 +230,8 @@ class Producer {
 
     // The consumers read an earlier pass's rows straight from global memory, so those should be in L2 by then.
     DEVICE void prefetch_running_result(const RowTable &rows) const {
-        NO_UNROLL for (int row = threadIdx.x; row < ROWS; row += 128) {
+        NO_UNROLL
+        for (int row = thread_index(); row < ROWS; row += 128) {
             if (rows.tokens[row] != NO_ROW)
                 RowResult(params, rows.item, rows.tokens[row], row).prefetch();
         }

@@ -5,14 +5,19 @@
 
 constexpr int ELEMENT_BYTES = FLOAT32_OUT ? 4 : 2, LANES_PER_ROW = 8;
 
+struct alignas(16) Chunk {
+    char bytes[16];
+};
+
 // A result with no keys may hold anything.
-DEVICE uint4 blend_chunks(const Blend &blend, uint4 own, uint4 other) {
+DEVICE Chunk blend_chunks(const Blend &blend, Chunk own, Chunk other) {
     constexpr int PAIRS = 8 / ELEMENT_BYTES;
-    uint4 both;
-    UNROLL for (int column = 0; column < 2 * PAIRS; column += 2) {
-        float2 a = blend.own != 0 ? load_pair<FLOAT32_OUT>((const char *)&own, column) : float2{};
-        float2 b = blend.other != 0 ? load_pair<FLOAT32_OUT>((const char *)&other, column) : float2{};
-        store_pair<FLOAT32_OUT>((char *)&both, column,
+    Chunk both;
+    UNROLL
+    for (int column = 0; column < 2 * PAIRS; column += 2) {
+        float2 a = blend.own != 0 ? load_pair<FLOAT32_OUT>(own.bytes, column) : float2{};
+        float2 b = blend.other != 0 ? load_pair<FLOAT32_OUT>(other.bytes, column) : float2{};
+        store_pair<FLOAT32_OUT>(both.bytes, column,
                                 {blend.own * a.x + blend.other * b.x, blend.own * a.y + blend.other * b.y});
     }
     return both;
@@ -35,8 +40,8 @@ KERNEL(THREADS, 1) merge(const __grid_constant__ lc_params params) {
         __syncwarp(my_lanes); // the row's lanes have read `lse`
         if (threadIdx.x % LANES_PER_ROW == 0)
             *lse = blend.lse * LN_2;
-        uint4 *out = (uint4 *)row_at<ELEMENT_BYTES>(call.out, slot.entry, slot.row, head);
-        const uint4 *other = (const uint4 *)row_at<ELEMENT_BYTES>(call.other_out, slot.entry, slot.row, head);
+        Chunk *out = (Chunk *)row_at<ELEMENT_BYTES>(call.out, slot.entry, slot.row, head);
+        const Chunk *other = (const Chunk *)row_at<ELEMENT_BYTES>(call.other_out, slot.entry, slot.row, head);
         for (int chunk = threadIdx.x % LANES_PER_ROW; chunk < VALUE_DIM * ELEMENT_BYTES / 16; chunk += LANES_PER_ROW)
             out[chunk] = blend_chunks(blend, out[chunk], other[chunk]);
     }

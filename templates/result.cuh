@@ -39,7 +39,8 @@ class RowResult {
     DEVICE void prefetch() const {
         if (*running_lse() == 0)
             return;
-        UNROLL for (int byte = 0; byte < VALUE_DIM * (RUNNING_FLOAT32 ? 4 : 2); byte += 128)
+        UNROLL
+        for (int byte = 0; byte < VALUE_DIM * (RUNNING_FLOAT32 ? 4 : 2); byte += 128)
             asm volatile("prefetch.global.L2 [%0];" ::"l"(running() + byte));
     }
 
@@ -60,7 +61,7 @@ class RowResult {
     const Span &span;
     int batch, token, head;
 
-    DEVICE char *out() const { return row_of<FLOAT32_OUT ? 4 : 2>(params.call.out, span, token, head); }
+    DEVICE char *out() const { return row_of < FLOAT32_OUT ? 4 : 2 > (params.call.out, span, token, head); }
     DEVICE i64 index() const {
         return ((i64)span.entry * params.call.queries.capacity + token + span.shift) * params.call.heads + head;
     }
@@ -84,7 +85,8 @@ DEVICE void clear_padding(const lc_params &params, int warp, int warps) {
         return;
     constexpr int BYTES = FLOAT32_OUT ? 4 : 2, CHUNKS = VALUE_DIM * BYTES / 16;
     for_padding(call.queries, call.batch, blockIdx.x * warps + warp, gridDim.x * warps, [&](Slot slot) {
-        NO_UNROLL for (u32 i = lane_index(); i < call.heads * CHUNKS; i += 32) {
+        NO_UNROLL
+        for (u32 i = lane_index(); i < call.heads * CHUNKS; i += 32) {
             ((uint4 *)row_at<BYTES>(call.out, slot.entry, slot.row, i / CHUNKS))[i % CHUNKS] = {};
             if (i % CHUNKS == 0 && call.lse.data)
                 *(float *)row_at<4>(call.lse, slot.entry, slot.row, i / CHUNKS) = MINUS_INFINITY;

@@ -27,10 +27,10 @@ struct RowTable {
     int tokens[ROWS];
     int values[ROWS][VALUES];
 
+    // `next` is the item, which need not have reached this table yet.
     DEVICE void fill(const lc_params &params, const Item &next) {
-        if (threadIdx.x == 0)
-            item = next;
-        NO_UNROLL for (int row = threadIdx.x; row < ROWS; row += 32 * WALKERS) {
+        NO_UNROLL
+        for (int row = thread_index(); row < ROWS; row += 32 * WALKERS) {
             int token = tokens[row] = token_of_row(params, next, row);
             if (token != NO_ROW)
                 row_values(context_of(params, next, row), token, values[row]);
@@ -39,9 +39,11 @@ struct RowTable {
 
     // Follows fill() and a barrier.
     DEVICE void take_hull() {
-        UNROLL for (int value = 0; value < VALUES; value++) {
+        UNROLL
+        for (int value = 0; value < VALUES; value++) {
             int low = NO_LOW, high = NO_HIGH;
-            UNROLL for (int first = 0; first < ROWS; first += 32) {
+            UNROLL
+            for (int first = 0; first < ROWS; first += 32) {
                 int row = min(first + lane_index(), ROWS - 1);
                 if (tokens[row] != NO_ROW)
                     low = min(low, values[row][value]), high = max(high, values[row][value]);

@@ -14,8 +14,9 @@ struct Item {
 };
 
 DEVICE Context context_of(const lc_params &params, const Sequence &s, int head = 0, int residue = 0, int first = 0) {
-    return {params,     s.batch, s.queries.total,           s.keys.total, s.queries.begin, s.queries.end, s.keys.begin,
-            s.keys.end, head,    int((u32)head / HEAD_RATIO), residue,      first};
+    return {params,        s.batch,      s.queries.total, s.keys.total, s.queries.begin,
+            s.queries.end, s.keys.begin, s.keys.end,      head,         int((u32)head / HEAD_RATIO),
+            residue,       first};
 }
 
 DEVICE Context context_of(const lc_params &params, const Item &item, int row = 0) {
@@ -33,16 +34,23 @@ class Schedule {
             Sequence sequence = sequence_of(params.call, b);
             work += (float)whole_items(params, sequence) * keys_in_reach(sequence);
         }
-        UNROLL for (int step = 1; step < 32; step *= 2) work += __shfl_xor_sync(ALL_LANES, work, step);
+        UNROLL
+        for (int step = 1; step < 32; step *= 2)
+            work += __shfl_xor_sync(ALL_LANES, work, step);
         // The margin lets an exact quotient survive rounding, and is too small to deal out one item more than fits.
         splits_per_key = (params.sm_count * SPLIT + 0.5f) / work;
     }
 
     // Returns false past the last item.
-    DEVICE bool find(const lc_params &params, u32 index, Item &item) {
+    DEVICE bool seek(const lc_params &params, u32 index) {
         while (index >= end_index)
             if (!advance(params, index))
                 return false;
+        return true;
+    }
+
+    // Follows seek(), on any lanes.
+    DEVICE void describe(const lc_params &params, u32 index, Item &item) const {
         item.sequence = sequence_of(params.call, batch);
         item.splits = splits_of(item.sequence);
         item.partial = end_partial - (end_index - index);
@@ -64,11 +72,10 @@ class Schedule {
         kv_head += index * (near ? NEAR_HEADS : 1);
         item.head = kv_head * HEAD_RATIO + pack * PACK;
         item.first = query_token(context_of(params, item.sequence, item.head, item.residue), item.tile, 0);
-        return true;
     }
 
   private:
-    int batch = -1;                      // the sequence at hand
+    int batch = -1;                     // the sequence at hand
     u32 end_index = 0, end_partial = 0; // the items, and the split items, up to its end
     float splits_per_key = 0;
 

@@ -111,7 +111,8 @@ DEVICE int owner_of(const lacuna_tokens &tokens, int batch, Slot slot) {
 }
 
 // Calls clear(slot), with the whole warp, for each padding slot. `warps` warps of the grid share the work.
-template <class Clear> DEVICE void for_padding(const lacuna_tokens &tokens, int batch, int warp, int warps, Clear clear) {
+template <class Clear>
+DEVICE void for_padding(const lacuna_tokens &tokens, int batch, int warp, int warps, Clear clear) {
     if (!tokens.offsets && !tokens.lengths)
         return;
     i64 slots = slot_count(tokens, batch);

@@ -22,27 +22,32 @@ DEVICE void copy16_or_zero(u32 to, const void *from, bool valid) {
                  : "memory");
 }
 DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-template <int PENDING> DEVICE void wait_for_copies() { asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory"); }
+template <int PENDING> DEVICE void wait_for_copies() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
 
 // Starts to copy row r from source_of(r), or zeros where that is null. The block's first WARPS warps call it. Each lane
 // finds one row's address, so a page table or a list costs one round trip, and then the lanes share the addresses.
 template <class Layout, int WARPS, class Source> DEVICE void gather_rows(u32 to, Source source_of) {
     constexpr int AT_ONCE = 32 / Layout::CHUNKS, STEP = AT_ONCE * WARPS;
     static_assert(STEP % 8 == 0, "a thread keeps its place in the swizzle");
-    const int lane = lane_index(), warp_row = threadIdx.x / 32 * AT_ONCE;
+    const int thread = thread_index(), lane = thread % 32, warp_row = thread / 32 * AT_ONCE;
     const int row = warp_row + lane / Layout::CHUNKS, chunk = lane % Layout::CHUNKS;
     to += Layout::offset(row, chunk);
-    UNROLL for (int first = 0; first < Layout::ROW_COUNT; first += 32 * WARPS) {
+    UNROLL
+    for (int first = 0; first < Layout::ROW_COUNT; first += 32 * WARPS) {
         int my_row = first + lane / AT_ONCE * STEP + warp_row + lane % AT_ONCE;
         u64 mine = my_row < Layout::ROW_COUNT ? (u64)source_of(my_row) : 0;
-        UNROLL for (int step = 0; step < Layout::CHUNKS; step++) {
+        UNROLL
+        for (int step = 0; step < Layout::CHUNKS; step++) {
             int above = first + step * STEP;
             if (above >= Layout::ROW_COUNT)
                 break;
             const char *source = (const char *)__shfl_sync(ALL_LANES, mine, step * AT_ONCE + lane / Layout::CHUNKS);
             if (above + STEP > Layout::ROW_COUNT && above + row >= Layout::ROW_COUNT)
                 continue;
-            UNROLL for (int slab = 0; slab < Layout::SLABS; slab++)
+            UNROLL
+            for (int slab = 0; slab < Layout::SLABS; slab++)
                 copy16_or_zero(to + slab * Layout::SLAB_BYTES + above * Layout::SWIZZLE,
                                source + slab * Layout::SWIZZLE + chunk * 16, source != nullptr);
         }
@@ -58,7 +63,8 @@ template <class Layout> DEVICE void store_block(u32 tile, int row, int chunk, co
                  "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
                  : "memory");
 #else
-    UNROLL for (int i = 0; i < 4; i++) {
+    UNROLL
+    for (int i = 0; i < 4; i++) {
         u32 address = tile + Layout::offset(row + i % 2 * 8 + lane / 4, chunk + i / 2) + lane % 4 * 4;
         asm volatile("st.shared.b32 [%0], %1;" ::"r"(address), "r"(pairs[i]) : "memory");
     }

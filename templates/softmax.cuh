@@ -19,13 +19,19 @@ struct Strip {
 constexpr int GROUP_REGISTERS = 16;
 
 // Calls f(i) for the registers of each group of columns that live(group) picks, and otherwise(i) for the others.
-template <int REGISTERS, class Live, class F, class Otherwise> DEVICE void for_live(Live live, F f, Otherwise otherwise) {
-    UNROLL for (int first = 0; first < REGISTERS; first += GROUP_REGISTERS) {
+template <int REGISTERS, class Live, class F, class Otherwise>
+DEVICE void for_live(Live live, F f, Otherwise otherwise) {
+    UNROLL
+    for (int first = 0; first < REGISTERS; first += GROUP_REGISTERS) {
         const int end = min(first + GROUP_REGISTERS, REGISTERS);
         if (live(first / GROUP_REGISTERS)) {
-            UNROLL for (int i = first; i < end; i++) f(i);
+            UNROLL
+            for (int i = first; i < end; i++)
+                f(i);
         } else {
-            UNROLL for (int i = first; i < end; i++) otherwise(i);
+            UNROLL
+            for (int i = first; i < end; i++)
+                otherwise(i);
         }
     }
 }
@@ -41,8 +47,10 @@ struct Softmax {
 
     template <int N, class Live> DEVICE void update(float (&s)[N], float scale, Live live) {
         float top[2] = {MINUS_INFINITY, MINUS_INFINITY};
-        for_live<N>(live, [&](int i) { top[half_of(i)] = fmaxf(top[half_of(i)], s[i]); }, [](int) {});
-        UNROLL for (int half = 0; half < 2; half++) {
+        for_live<N>(
+            live, [&](int i) { top[half_of(i)] = fmaxf(top[half_of(i)], s[i]); }, [](int) {});
+        UNROLL
+        for (int half = 0; half < 2; half++) {
             float highest = fmaxf(top[half], __shfl_xor_sync(ALL_LANES, top[half], 1));
             highest = fmaxf(highest, __shfl_xor_sync(ALL_LANES, highest, 2)) * scale;
             highest = highest > peak[half] + LAG ? highest : peak[half];
@@ -56,7 +64,9 @@ struct Softmax {
 
     template <int N> DEVICE void rescale(float (&o)[N]) const {
         if (__any_sync(ALL_LANES, shrink[0] != 1 || shrink[1] != 1)) {
-            UNROLL for (int i = 0; i < N; i++) o[i] *= shrink[half_of(i)];
+            UNROLL
+            for (int i = 0; i < N; i++)
+                o[i] *= shrink[half_of(i)];
         }
     }
 };
@@ -69,7 +79,8 @@ DEVICE void for_pairs(const lc_params &params, const RowTable &rows, const Tile 
         const int upper = strip.row + row_in_strip(0), lower = strip.row + row_in_strip(1);
         const Context c[2] = {context_of(params, rows.item, upper), context_of(params, rows.item, lower)};
         const int tokens[2] = {max(rows.tokens[upper], c[0].row_begin), max(rows.tokens[lower], c[0].row_begin)};
-        UNROLL for (int i = 0; i < N; i++) {
+        UNROLL
+        for (int i = 0; i < N; i++) {
             Position position = position_of<Part>(tile.origin, strip.column + column_of(bit_of(i)));
             f(part, c[half_of(i)], i, tokens[half_of(i)], Part::token(c[0], position));
         }
@@ -83,7 +94,8 @@ template <int N> struct StripMask {
     DEVICE StripMask(const lc_params &params, const RowTable &rows, const Tile &tile, Strip strip) {
         constexpr Bits ALL = ~Bits(0) >> (8 * sizeof(Bits) - N / 2);
         const int shift = strip.column / 4;
-        UNROLL for (int half = 0; half < 2; half++) {
+        UNROLL
+        for (int half = 0; half < 2; half++) {
             words[half] = visible_columns(params, rows, tile, strip.row + row_in_strip(half), ALL << shift) >> shift;
         }
     }
@@ -109,18 +121,20 @@ DEVICE void weigh_scores(float (&s)[N], Softmax &softmax, const lc_params &param
             s[i] = decltype(part)::score(c, s[i] * raw_scale, q, k);
         });
     }
-    const float scale = HAS_SCORE ? LOG2_E : raw_scale * LOG2_E;
+    Bits seen = ~Bits(0);
+    auto live = [&](int group) { return !SKIP_MASKED || (seen >> group * 8 & 0xff) != 0; };
     if (tile.masked) {
         const StripMask<N> mask(params, rows, tile, strip);
-        const Bits seen = SKIP_MASKED ? mask.warp_union() : 0;
-        auto live = [&](int group) { return !SKIP_MASKED || (seen >> group * 8 & 0xff) != 0; };
-        for_live<N>(live, [&](int i) { s[i] = mask.sees(i) ? s[i] : MINUS_INFINITY; }, [](int) {});
         if (SKIP_MASKED)
-            return softmax.update(s, scale, live);
+            seen = mask.warp_union();
+        for_live<N>(
+            live, [&](int i) { s[i] = mask.sees(i) ? s[i] : MINUS_INFINITY; }, [](int) {});
     }
-    softmax.update(s, scale, [](int) { return true; });
+    softmax.update(s, HAS_SCORE ? LOG2_E : raw_scale * LOG2_E, live);
 }
 
 template <int N> DEVICE void round_weights(u32 (&weights)[N / 2], const float (&s)[N]) {
-    UNROLL for (int i = 0; i < N / 2; i++) weights[i] = pack_pair(s[2 * i], s[2 * i + 1]);
+    UNROLL
+    for (int i = 0; i < N / 2; i++)
+        weights[i] = pack_pair(s[2 * i], s[2 * i + 1]);
 }

@@ -23,7 +23,9 @@ template <class F> DEVICE void visit_part(int part, F f) {
 // The most axes that a part has.
 DEVICE int most_axes() {
     int axes = 1;
-    UNROLL for (int p = 0; p < PARTS; p++) visit_part(p, [&](auto type) { axes = max(axes, decltype(type)::AXES); });
+    UNROLL
+    for (int p = 0; p < PARTS; p++)
+        visit_part(p, [&](auto type) { axes = max(axes, decltype(type)::AXES); });
     return axes;
 }
 
@@ -42,13 +44,16 @@ template <class Part> struct Axis {
 
 template <class Part> DEVICE u32 tile_count(const Hull &hull) {
     u32 count = 1;
-    UNROLL for (int axis = 0; axis < Part::AXES; axis++) count *= Axis<Part>(hull, axis).tiles;
+    UNROLL
+    for (int axis = 0; axis < Part::AXES; axis++)
+        count *= Axis<Part>(hull, axis).tiles;
     return count;
 }
 
 template <class Part> DEVICE bool in_hull(const Hull &hull, const Position &position) {
     bool inside = true;
-    UNROLL for (int a = 0; a < Part::AXES; a++) {
+    UNROLL
+    for (int a = 0; a < Part::AXES; a++) {
         Axis<Part> axis(hull, a);
         inside &= position.at[a] >= axis.low && position.at[a] < axis.high;
     }
@@ -59,7 +64,8 @@ template <class Part> DEVICE bool in_hull(const Hull &hull, const Position &posi
 template <class Part> DEVICE Class class_of(const Context &c, const Hull &hull, u32 index, u32 run, Position &origin) {
     Position first = {}, last = {};
     bool in_every_range = true;
-    UNROLL for (int a = 0; a < Part::AXES; a++) {
+    UNROLL
+    for (int a = 0; a < Part::AXES; a++) {
         Axis<Part> axis(hull, a);
         int from = origin.at[a] = axis.start + (a + 1 < Part::AXES ? index % axis.tiles : index) * axis.extent;
         int to = from + run * axis.extent;
@@ -80,7 +86,8 @@ class Walk {
         if (!SPLIT)
             return;
         u64 total = 0;
-        UNROLL for (int p = 0; p < PARTS; p++)
+        UNROLL
+        for (int p = 0; p < PARTS; p++)
             visit_part(p, [&](auto type) { total += tile_count<decltype(type)>(rows.hull()); });
         u32 share = divide_up(total, rows.item.splits);
         to_skip = share * rows.item.split, to_take = share;
@@ -102,7 +109,8 @@ class Walk {
         int lane = __ffs(live) - 1;
         live &= live - 1;
         tile = {{}, PARTS == 1 ? 0 : part, bool(masked >> lane & 1)};
-        UNROLL for (int axis = 0; axis < 3; axis++) {
+        UNROLL
+        for (int axis = 0; axis < 3; axis++) {
             if (axis < most_axes())
                 tile.origin.at[axis] = __shfl_sync(ALL_LANES, origin.at[axis], lane);
         }

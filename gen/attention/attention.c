@@ -1,0 +1,74 @@
+/* The forward operation: its steps, its variants, and the work that it cannot avoid. */
+#include "gen/attention/attention.h"
+
+#include <math.h>
+#include <stb_ds.h>
+#include <string.h>
+
+#include "runtime/error.h"
+
+static bool is_mixed(const lc_job *job) { return job->problem.options & LACUNA_MIXED_BATCH; }
+
+int lc_step_count(const lc_job *job, const lc_lowering *lowering) {
+    return lc_pass_count(lowering) * (is_mixed(job) ? 2 : 1);
+}
+
+lc_step lc_step_at(const lc_job *job, const lc_lowering *lowering, int index) {
+    int passes = lc_pass_count(lowering), pass = index % passes;
+    lc_step step = {*job, lc_pass_at(lowering, pass), index, pass == 0, pass == passes - 1, 1, LACUNA_MAX_LENGTH};
+    if (is_mixed(job) && index < passes) {
+        step.least_queries = LC_SHORT_QUERIES + 1;
+        step.job.problem.batch = 1;
+    } else if (is_mixed(job)) {
+        step.most_queries = LC_SHORT_QUERIES;
+        step.job.problem.q_len = 1;
+    }
+    return step;
+}
+
+lacuna_status lc_resolve_variant(const lc_job *job, const lc_variant *variant, lc_resolved_variant *out,
+                                 lacuna_error *err) {
+    *out = (lc_resolved_variant){0};
+    lacuna_status status = lc_lower(job->pattern, false, &out->lowerings, err);
+    if (status)
+        return status;
+    for (int i = 0; i < arrlen(out->lowerings); i++)
+        if (strcmp(lc_lowering_name(out->lowerings[i]), variant->lowering) == 0)
+            out->lowering = out->lowerings[i];
+    if (!out->lowering || lc_step_count(job, out->lowering) != variant->pass_count)
+        return lc_fail(err, LACUNA_INVALID, "this pattern has no lowering '%s' of %d passes", variant->lowering,
+                       variant->pass_count);
+    out->step_count = variant->pass_count;
+    for (int i = 0; i < out->step_count; i++) {
+        typeof(*out->steps) *s = &out->steps[i];
+        s->step = lc_step_at(job, out->lowering, i);
+        s->knobs = variant->passes[i];
+        const char *reason = lc_why_shape_unfit(&s->step, &s->knobs, &s->facts);
+        if (reason || (reason = lc_why_unfit(&s->step, &s->knobs, &s->facts, &s->resources)))
+            return lc_fail(err, LACUNA_INVALID, "pass %d cannot use these knobs: %s", i + 1, reason);
+    }
+    return LACUNA_OK;
+}
+
+int lc_reach(const lc_job *job) {
+    (void)job;
+    return LACUNA_MAX_LENGTH;
+}
+
+static lacuna_status least_work(const lc_job *job, double *flops, double *bytes, lacuna_error *err) {
+    const lacuna_problem *p = &job->problem;
+    lacuna_input inputs[LACUNA_MAX_INPUTS] = {0};
+    int64_t pairs = 0, empty_rows;
+    lacuna_status status = lc_sample_inputs(job->pattern, p, inputs, err);
+    if (!status)
+        status = lc_count_pairs(job->pattern, p, inputs, &pairs, &empty_rows, err);
+    lc_sample_inputs_free(inputs);
+    /* A sequence needs about as many keys as an average query sees, and one more for each further query. */
+    double rows = (double)p->batch * p->heads * p->q_len, keys = fmin(p->k_len, (double)pairs / rows + p->q_len - 1);
+    *flops = 2.0 * (double)pairs * (p->dim + p->value_dim);
+    *bytes = rows * (p->dim * 2 + p->value_dim * lc_out_element_bytes(p)) +
+             keys * p->batch * p->kv_heads * (p->dim + p->value_dim) * lc_cache_element_bytes(p);
+    return status;
+}
+
+const lc_operation lc_attention = {lc_attention_choices, lc_attention_program, least_work};

@@ -1,0 +1,137 @@
+/* Lists the settings of each pass: every one that fits is estimated, and a varied few of the best are kept. */
+#include <math.h>
+#include <stb_ds.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gen/attention/attention.h"
+#include "runtime/error.h"
+
+enum { SAMPLED_ITEMS = 12, KEPT_FOR_A_SHAPE = 8, KEPT_FOR_A_PASS = 96 };
+static const double REPEAT_PENALTY = 0.025;  /* on each further setting of one shape, so that others get their turn */
+static const double HOPELESS_LOWERING = 2.5; /* times the best estimate */
+
+/* The knobs that shape a tile, which need a census, and the others that each template reads. */
+static const lc_knob_id shape_knobs[] = {LC_KNOB_TEMPLATE, LC_KNOB_ROWS, LC_KNOB_KEYS, LC_KNOB_PACK, LC_KNOB_COUNT};
+static const lc_knob_id other_knobs[][10] = {
+    [LC_HOPPER] = {LC_KNOB_STAGES, LC_KNOB_Q_STAGES, LC_KNOB_TMA, LC_KNOB_SPLIT, LC_KNOB_TURNS, LC_KNOB_SKIP_MASKED,
+                   LC_KNOB_NEAR_HEADS, LC_KNOB_LOADER_REGISTERS, LC_KNOB_COUNT},
+    [LC_PORTABLE] = {LC_KNOB_WARPS, LC_KNOB_STAGES, LC_KNOB_SPLIT, LC_KNOB_SKIP_MASKED, LC_KNOB_NEAR_HEADS,
+                     LC_KNOB_COUNT},
+};
+
+/* Sets the listed knobs to their combination of that number. Returns false past the last. */
+static bool combination(const lc_knob_id *list, int number, lc_knobs *knobs) {
+    for (; *list != LC_KNOB_COUNT; list++) {
+        const lc_knob *knob = &lc_knob_table[*list];
+        knobs->values[*list] = (int16_t)knob->choices[number % knob->choice_count];
+        number /= knob->choice_count;
+    }
+    return number == 0;
+}
+
+static int by_estimate(const void *a, const void *b) {
+    const lc_candidate *x = a, *y = b;
+    return x->estimate_us != y->estimate_us ? (x->estimate_us > y->estimate_us ? 1 : -1)
+                                            : memcmp(&x->knobs, &y->knobs, sizeof x->knobs);
+}
+
+static void keep_best(lc_candidate **candidates, size_t count) {
+    if (!*candidates)
+        return;
+    qsort(*candidates, arrlenu(*candidates), sizeof **candidates, by_estimate);
+    if (arrlenu(*candidates) > count)
+        arrsetlen(*candidates, count);
+}
+
+/* Settings that are valid, but that differ from a simpler one only in what this pass cannot use. */
+static bool is_pointless(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts,
+                         const lc_census *census) {
+    const int16_t *k = knobs->values;
+    bool any_tma = facts->query_stride > 0;
+    for (int part = 0; part < facts->part_count; part++)
+        any_tma |= lc_part_takes_tma(&step->job.problem, facts, part);
+    return (k[LC_KNOB_TMA] && !any_tma) || (k[LC_KNOB_SKIP_MASKED] && census->masked_tiles == 0) ||
+           (k[LC_KNOB_SPLIT] && 2 * census->items > step->job.target->sm_count * k[LC_KNOB_SPLIT] &&
+            step->job.problem.q_len > LC_SHORT_QUERIES) ||
+           step->job.problem.kv_heads % k[LC_KNOB_NEAR_HEADS];
+}
+
+/* Packing only part of a group is worth a census if the whole group does not fit, or not packing at all. */
+static bool is_natural_pack(const lacuna_problem *problem, const lc_knobs *knobs) {
+    int ratio = problem->heads / problem->kv_heads, pack = knobs->values[LC_KNOB_PACK];
+    for (int more = pack + 1; pack > 1 && more <= ratio && more <= knobs->values[LC_KNOB_ROWS]; more++)
+        if (ratio % more == 0 && lc_knob_allows(LC_KNOB_PACK, more))
+            return false;
+    return true;
+}
+
+static void add_shape(const lc_step *step, lc_knobs knobs, const lacuna_input *inputs, lc_candidate **all) {
+    lc_pass_facts facts;
+    if (!is_natural_pack(&step->job.problem, &knobs) || lc_why_shape_unfit(step, &knobs, &facts))
+        return;
+    lc_census census = {.items = -1};
+    lc_candidate *found = NULL;
+    for (int number = 0; combination(other_knobs[knobs.values[LC_KNOB_TEMPLATE]], number, &knobs); number++) {
+        lc_resources resources;
+        if (lc_why_unfit(step, &knobs, &facts, &resources))
+            continue;
+        if (census.items < 0)
+            census = lc_take_census(step->pass, lc_shape_of(&knobs), knobs.values[LC_KNOB_PACK], &step->job.problem,
+                                    inputs, SAMPLED_ITEMS);
+        if (!is_pointless(step, &knobs, &facts, &census))
+            arrput(found, ((lc_candidate){knobs, lc_estimate_us(step, &knobs, &facts, &resources, &census)}));
+    }
+    keep_best(&found, KEPT_FOR_A_SHAPE);
+    for (int i = 0; i < arrlen(found); i++) {
+        found[i].estimate_us *= 1 + REPEAT_PENALTY * i;
+        arrput(*all, found[i]);
+    }
+    arrfree(found);
+}
+
+static lacuna_status list_step(const lc_step *step, lc_candidate **out, lacuna_error *err) {
+    lacuna_input inputs[LACUNA_MAX_INPUTS] = {0};
+    lacuna_status status = lc_sample_inputs(step->job.pattern, &step->job.problem, inputs, err);
+    lc_knobs knobs = {0};
+    for (int number = 0; !status && combination(shape_knobs, number, &knobs); number++)
+        add_shape(step, knobs, inputs, out);
+    lc_sample_inputs_free(inputs);
+    keep_best(out, KEPT_FOR_A_PASS);
+    return status;
+}
+
+/* Adds the lowering to `all`, unless some pass has no setting or its estimate passes `limit_us`. */
+static lacuna_status add_lowering(const lc_job *job, const lc_lowering *lowering, double limit_us, lc_choices **all,
+                                  lacuna_error *err) {
+    lc_choices choices = {0};
+    snprintf(choices.lowering, sizeof choices.lowering, "%s", lc_lowering_name(lowering));
+    lacuna_status status = LACUNA_OK;
+    bool usable = lc_step_count(job, lowering) <= LC_MAX_PASSES;
+    while (usable && choices.pass_count < lc_step_count(job, lowering)) {
+        lc_step step = lc_step_at(job, lowering, choices.pass_count);
+        lc_candidate **candidates = &choices.candidates[choices.pass_count++];
+        status = list_step(&step, candidates, err);
+        usable = !status && *candidates && (choices.estimate_us += (*candidates)->estimate_us) <= limit_us;
+    }
+    if (usable)
+        arrput(*all, choices);
+    for (int pass = 0; !usable && pass < choices.pass_count; pass++)
+        arrfree(choices.candidates[pass]);
+    return status;
+}
+
+lacuna_status lc_attention_choices(const lc_job *job, lc_choices **out, lacuna_error *err) {
+    lc_lowering **lowerings = NULL;
+    lacuna_status status = lc_lower(job->pattern, false, &lowerings, err);
+    double best_us = INFINITY;
+    for (int i = 0; !status && i < arrlen(lowerings); i++) {
+        bool is_last_resort = !*out && i + 1 == arrlen(lowerings);
+        if (lc_lowering_is_tight(lowerings[i]) || is_last_resort)
+            status = add_lowering(job, lowerings[i], best_us * HOPELESS_LOWERING, out, err);
+        if (*out)
+            best_us = fmin(best_us, arrlast(*out).estimate_us);
+    }
+    lc_lowerings_free(lowerings);
+    return status;
+}
