@@ -22,8 +22,7 @@ class Consumer {
             start_item();
             start_scores();
             products_wait<0>();
-            finish_scores();
-            round_weights(weights, s);
+            finish_scores().finish(weights);
             run_until_drained();
             if (Q_STAGES > 1)
                 break; // only the stream's end drains it; with a third level of loops ptxas gives up uniform registers
@@ -75,13 +74,13 @@ class Consumer {
         start_values(accumulates);
         pass_turn();
         products_wait<1>();
-        finish_scores();
+        Weighing weighing = finish_scores();
         // Within a basic block ptxas lifts the wait for the values above the softmax, and the two no longer overlap.
         // Waiting again on a barrier that has passed ends the block.
         pin(s);
         shared.v_ring.wait_until_full(v);
         finish_values();
-        round_weights(weights, s);
+        weighing.finish(weights);
     }
 
     DEVICE const Message &next_message() {
@@ -111,11 +110,11 @@ class Consumer {
         products_commit();
     }
 
-    DEVICE void finish_scores() {
+    DEVICE Weighing<KEYS / 2> finish_scores() {
         pin(s);
         release_keys();
         values_gathered = message.gathered & GATHERED_CACHE;
-        weigh_scores(s, softmax, params, shared.rows[q.slot], message.tile(), {strip_row(), 0});
+        return {s, softmax, params, shared.rows[q.slot], message.tile(), {strip_row(), 0}};
     }
 
     DEVICE void start_values(bool accumulates) {

@@ -86,9 +86,9 @@ class Worker {
         u32 weights[STRIPS][WARP_KEYS / 4];
         UNROLL
         for (int strip = 0; strip < STRIPS; strip++) {
-            weigh_scores(s[strip], softmax[strip], params, shared.rows, shared.tiles[slot], strip_at(strip));
+            Weighing(s[strip], softmax[strip], params, shared.rows, shared.tiles[slot], strip_at(strip))
+                .finish(weights[strip]);
             softmax[strip].rescale(o[strip]);
-            round_weights(weights[strip], s[strip]);
         }
         multiply_values(weights, shared_address(shared.v[slot]));
     }

@@ -15,27 +15,6 @@ struct Strip {
     int row, column;
 };
 
-// Columns are skipped in groups of 32, which is 16 registers or 8 bits of a mask word.
-constexpr int GROUP_REGISTERS = 16;
-
-// Calls f(i) for the registers of each group of columns that live(group) picks, and otherwise(i) for the others.
-template <int REGISTERS, class Live, class F, class Otherwise>
-DEVICE void for_live(Live live, F f, Otherwise otherwise) {
-    UNROLL
-    for (int first = 0; first < REGISTERS; first += GROUP_REGISTERS) {
-        const int end = min(first + GROUP_REGISTERS, REGISTERS);
-        if (live(first / GROUP_REGISTERS)) {
-            UNROLL
-            for (int i = first; i < end; i++)
-                f(i);
-        } else {
-            UNROLL
-            for (int i = first; i < end; i++)
-                otherwise(i);
-        }
-    }
-}
-
 struct Softmax {
     // The peak may lag behind the true one by a factor of 2^LAG, so that most tiles rescale nothing.
     static constexpr float LAG = 8, LOWEST = -3.4028235e38f;
@@ -45,10 +24,11 @@ struct Softmax {
 
     DEVICE void reset() { peak[0] = peak[1] = LOWEST, sum[0] = sum[1] = 0; }
 
-    template <int N, class Live> DEVICE void update(float (&s)[N], float scale, Live live) {
-        float top[2] = {MINUS_INFINITY, MINUS_INFINITY};
-        for_live<N>(
-            live, [&](int i) { top[half_of(i)] = fmaxf(top[half_of(i)], s[i]); }, [](int) {});
+    template <int N> DEVICE void raise_peak(const float (&s)[N], float scale) {
+        float top[2] = {s[0], s[2]};
+        UNROLL
+        for (int i = 1; i < N; i++)
+            top[half_of(i)] = fmaxf(top[half_of(i)], s[i]);
         UNROLL
         for (int half = 0; half < 2; half++) {
             float highest = fmaxf(top[half], __shfl_xor_sync(ALL_LANES, top[half], 1));
@@ -58,8 +38,12 @@ struct Softmax {
             peak[half] = highest;
             sum[half] *= shrink[half];
         }
-        auto weigh = [&](int i) { sum[half_of(i)] += s[i] = fast_exp2(fmaf(s[i], scale, -peak[half_of(i)])); };
-        for_live<N>(live, weigh, [&](int i) { s[i] = 0; });
+    }
+
+    DEVICE float weight_of(float score, int half, float scale) {
+        const float weight = fast_exp2(fmaf(score, scale, -peak[half]));
+        sum[half] += weight;
+        return weight;
     }
 
     template <int N> DEVICE void rescale(float (&o)[N]) const {
@@ -111,30 +95,59 @@ template <int N> struct StripMask {
     }
 };
 
-// Turns a strip's raw scores into weights, and brings its softmax up to date.
-template <int N>
-DEVICE void weigh_scores(float (&s)[N], Softmax &softmax, const lc_params &params, const RowTable &rows,
-                         const Tile &tile, Strip strip) {
-    const float raw_scale = FP8_CACHE ? params.call.scale * params.call.k_scale : params.call.scale;
-    if constexpr (HAS_SCORE) {
-        for_pairs<N>(params, rows, tile, strip, [&](auto part, const Context &c, int i, int q, int k) {
-            s[i] = decltype(part)::score(c, s[i] * raw_scale, q, k);
-        });
+// Turns a strip's raw scores into weights, and brings its softmax up to date. It takes two steps, because on Hopper the
+// weights' registers are free only once the previous tile's product is over.
+template <int N> class Weighing {
+  public:
+    DEVICE Weighing(float (&s)[N], Softmax &softmax, const lc_params &params, const RowTable &rows, const Tile &tile,
+                    Strip strip)
+        : s(s), softmax(softmax) {
+        const float raw_scale = FP8_CACHE ? params.call.scale * params.call.k_scale : params.call.scale;
+        if constexpr (HAS_SCORE) {
+            for_pairs<N>(params, rows, tile, strip, [&](auto part, const Context &c, int i, int q, int k) {
+                s[i] = decltype(part)::score(c, s[i] * raw_scale, q, k);
+            });
+        }
+        if (tile.masked) {
+            const StripMask<N> mask(params, rows, tile, strip);
+            if (SKIP_MASKED)
+                seen = mask.warp_union();
+            UNROLL
+            for (int i = 0; i < N; i++)
+                s[i] = mask.sees(i) ? s[i] : MINUS_INFINITY;
+        }
+        scale = HAS_SCORE ? LOG2_E : raw_scale * LOG2_E;
+        softmax.raise_peak(s, scale);
+        if (!SKIP_MASKED) {
+            UNROLL
+            for (int i = 0; i < N; i++)
+                s[i] = softmax.weight_of(s[i], half_of(i), scale);
+        }
     }
-    Bits seen = ~Bits(0);
-    auto live = [&](int group) { return !SKIP_MASKED || (seen >> group * 8 & 0xff) != 0; };
-    if (tile.masked) {
-        const StripMask<N> mask(params, rows, tile, strip);
-        if (SKIP_MASKED)
-            seen = mask.warp_union();
-        for_live<N>(
-            live, [&](int i) { s[i] = mask.sees(i) ? s[i] : MINUS_INFINITY; }, [](int) {});
-    }
-    softmax.update(s, HAS_SCORE ? LOG2_E : raw_scale * LOG2_E, live);
-}
 
-template <int N> DEVICE void round_weights(u32 (&weights)[N / 2], const float (&s)[N]) {
-    UNROLL
-    for (int i = 0; i < N / 2; i++)
-        weights[i] = pack_pair(s[2 * i], s[2 * i + 1]);
-}
+    // Skipping takes its exponentials here, straight into the weights: branches that left them in `s` would spill.
+    DEVICE void finish(u32 (&weights)[N / 2]) {
+        constexpr int GROUP = 16; // registers, which are 32 columns
+        auto weight = [&](int i) { return SKIP_MASKED ? softmax.weight_of(s[i], half_of(i), scale) : s[i]; };
+        UNROLL
+        for (int first = 0; first < N; first += GROUP) {
+            if (!SKIP_MASKED || (seen >> bit_of(first) & 0xff) != 0) {
+                UNROLL
+                for (int i = first; i < min(first + GROUP, N); i += 2) {
+                    const float low = weight(i), high = weight(i + 1);
+                    weights[i / 2] = pack_pair(low, high);
+                }
+            } else {
+                UNROLL
+                for (int i = first; i < min(first + GROUP, N); i += 2)
+                    weights[i / 2] = 0;
+            }
+        }
+    }
+
+  private:
+    float (&s)[N];
+    Softmax &softmax;
+    float scale;
+    Bits seen = ~Bits(0);
+};

@@ -11,7 +11,6 @@ enum {
     /* Registers beyond the accumulators and the weights, as ptxas reports them for the shipped patterns. */
     HOPPER_OTHER_REGISTERS = 32,
     PORTABLE_OTHER_REGISTERS = 84,
-    SKIPPING_REGISTERS = 24, /* the branches of skip_masked keep ptxas from working in place */
 };
 
 lc_tile_shape lc_shape_of(const lc_knobs *knobs) { return (lc_tile_shape){KNOB(ROWS) / KNOB(PACK), KNOB(KEYS)}; }
@@ -72,8 +71,7 @@ static const char *fit_hopper(const lc_step *step, const lc_knobs *knobs, const 
     /* setmaxnreg deals out what the block got at its launch. With one consumer that is half a multiprocessor's. */
     int at_launch = REGISTERS_PER_SM / (groups == 1 ? 512 : r->threads) / 8 * 8;
     r->consumer_registers = (at_launch * (groups + 1) - KNOB(LOADER_REGISTERS)) / groups / 8 * 8;
-    r->spare_registers = r->consumer_registers - problem->value_dim / 2 - KNOB(KEYS) * 3 / 4 - HOPPER_OTHER_REGISTERS -
-                         KNOB(SKIP_MASKED) * SKIPPING_REGISTERS;
+    r->spare_registers = r->consumer_registers - problem->value_dim / 2 - KNOB(KEYS) * 3 / 4 - HOPPER_OTHER_REGISTERS;
     return NULL;
 }
 
@@ -91,8 +89,7 @@ static const char *fit_portable(const lc_step *step, const lc_knobs *knobs, cons
     r->shared_bytes = KNOB(ROWS) * problem->dim * 2 +
                       MAX(KNOB(STAGES) * cache_tile_bytes(problem, knobs), handover_bytes) + KNOB(STAGES) * 20 +
                       row_table_bytes(KNOB(ROWS), KNOB(WARPS), facts) + 16;
-    int needed = strips * (problem->value_dim + warp_keys) / 2 + PORTABLE_OTHER_REGISTERS +
-                 KNOB(SKIP_MASKED) * SKIPPING_REGISTERS;
+    int needed = strips * (problem->value_dim + warp_keys) / 2 + PORTABLE_OTHER_REGISTERS;
     int in_registers = MAX(REGISTERS_PER_SM / (r->threads * roundup(needed, 8)), 1);
     r->blocks_per_sm = MIN(blocks_in_shared_memory(step->job.target, r->shared_bytes), in_registers);
     r->spare_registers = MIN(REGISTERS_PER_SM / (r->threads * MAX(r->blocks_per_sm, 1)) / 8 * 8, 255) - needed;
