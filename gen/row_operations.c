@@ -29,6 +29,8 @@ static void generate(const lc_job *job, const char *name, lc_formula blocks, lc_
 static lacuna_status generate_merge(const lc_job *job, const lc_variant *variant, lc_program *program,
                                     lacuna_error *err) {
     (void)variant, (void)err;
+    program->manifest.inputs[program->manifest.input_count++] =
+        (lacuna_input_declaration){"sinks", LACUNA_INPUT_FLOATS};
     generate(job, "merge", (lc_formula){{{1, {{LC_SIZE_Q_ROWS, THREADS / 8}, {LC_SIZE_HEADS}}}}}, program);
     return LACUNA_OK;
 }

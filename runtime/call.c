@@ -141,6 +141,21 @@ static int32_t known_length(const lacuna_tokens *tokens) {
     return tokens->total ? tokens->total : lengths_are_on_device(tokens) ? 0 : tokens->capacity;
 }
 
+lacuna_status lc_check_rolling(const lacuna_problem *problem, const lacuna_retention *retention,
+                               const lacuna_call *call, lacuna_error *err) {
+    /* Without lengths the cache holds the whole sequence, and nothing wraps. */
+    if (problem->operation != LACUNA_ATTENTION || !(problem->options & LACUNA_ROLLING_CACHE) || !call->keys.lengths)
+        return LACUNA_OK;
+    int32_t queries = lengths_are_on_device(&call->queries) ? 1 : call->queries.capacity;
+    int32_t wrapping = lacuna_rolling_capacity(retention, queries) - retention->keep;
+    REQUIRE(
+        call->rolling_keep >= retention->keep && call->keys.capacity - call->rolling_keep >= wrapping,
+        "for %d queries the pattern needs a rolling cache that keeps %d first tokens and has %d slots more, but this "
+        "one keeps %d and has %d more",
+        queries, retention->keep, wrapping, call->rolling_keep, call->keys.capacity - call->rolling_keep);
+    return LACUNA_OK;
+}
+
 static lacuna_status check_input(const lacuna_input_declaration *declared, const lacuna_input *input,
                                  const lacuna_call *call, lacuna_error *err) {
     int64_t rows = 1, columns = 0; /* the least that it needs */

@@ -14,4 +14,8 @@ lacuna_status lc_check_inputs(const lacuna_problem *problem, int count, const la
 
 void lc_call_sizes(const lacuna_problem *problem, const lacuna_call *call, int sm_count, int64_t sizes[LC_SIZE_COUNT]);
 
+/* Whether a rolling cache is large enough for the pattern, as far as the host can tell. */
+lacuna_status lc_check_rolling(const lacuna_problem *problem, const lacuna_retention *retention,
+                               const lacuna_call *call, lacuna_error *err);
+
 #endif

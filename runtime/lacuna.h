@@ -127,6 +127,23 @@ typedef enum {
     LACUNA_COST_MODEL,   /* never measured: the cost model's choice, or the caller's */
 } lacuna_origin;
 
+/* The keys that a pattern may still need. No query at position q or later sees a key from `keep` up to, but not
+ * including, (q - back) / chunk * chunk. A chunk of 0 means that no key is ever safe to drop. */
+typedef struct {
+    int32_t keep, back, chunk;
+} lacuna_retention;
+
+typedef struct {
+    int32_t first, end; /* empty if they are equal */
+} lacuna_range;
+
+/* The keys that are dead for good once every query before `next_query` has run. Their pages can be freed. */
+LACUNA_API lacuna_range lacuna_dead_keys(const lacuna_retention *retention, int32_t next_query);
+
+/* The least keys.capacity of a rolling cache for calls of up to this many queries in a sequence, with rolling_keep set
+ * to retention->keep. 0 if the pattern cannot use one. */
+LACUNA_API int32_t lacuna_rolling_capacity(const lacuna_retention *retention, int32_t queries);
+
 /* The pointers live as long as the plan. */
 typedef struct {
     lacuna_origin origin;
@@ -139,6 +156,7 @@ typedef struct {
     int device;
     int32_t launch_count, input_count;
     const lacuna_input_declaration *inputs; /* in the order of lacuna_call.inputs */
+    lacuna_retention retention;
 } lacuna_plan_details;
 
 LACUNA_API const lacuna_plan_details *lacuna_plan_info(const lacuna_plan *plan);

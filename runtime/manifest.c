@@ -68,6 +68,12 @@ static const lc_json_field input_fields[] = {
     {LC_MEMBER(lacuna_input_declaration, entries), LC_JSON_INTEGER, 0, INT32_MAX},
     {0},
 };
+static const lc_json_field retention_fields[] = {
+    {LC_MEMBER(lacuna_retention, keep), LC_JSON_INTEGER, 0, LACUNA_MAX_LENGTH},
+    {LC_MEMBER(lacuna_retention, back), LC_JSON_INTEGER, 0, LACUNA_MAX_LENGTH},
+    {LC_MEMBER(lacuna_retention, chunk), LC_JSON_INTEGER, 0, LACUNA_MAX_LENGTH},
+    {0},
+};
 static const lc_json_field cubin_fields[] = {{"key", offsetof(lc_hash, text), sizeof(lc_hash), LC_JSON_CHARS}, {0}};
 static const lc_json_field manifest_fields[] = {
     {LIST(lc_manifest, cubins, cubin_fields), LC_COUNTED_BY(lc_manifest, unit_count)},
@@ -75,6 +81,7 @@ static const lc_json_field manifest_fields[] = {
     {LIST(lc_manifest, regions, region_fields), LC_COUNTED_BY(lc_manifest, region_count)},
     {LIST(lc_manifest, preconditions, precondition_fields), LC_COUNTED_BY(lc_manifest, precondition_count)},
     {LIST(lc_manifest, inputs, input_fields), LC_COUNTED_BY(lc_manifest, input_count)},
+    {LC_MEMBER(lc_manifest, retention), LC_JSON_OBJECT, .fields = retention_fields},
     {0},
 };
 

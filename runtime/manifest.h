@@ -93,6 +93,7 @@ typedef struct {
     lc_precondition preconditions[LC_MAX_PRECONDITIONS];
     lc_input_declaration inputs[LACUNA_MAX_INPUTS];
     lc_hash cubins[LC_MAX_UNITS]; /* each unit's key in the database; the generator leaves them empty */
+    lacuna_retention retention;
 } lc_manifest;
 
 /* The caller frees the text, which is NULL if memory ran out. */

@@ -65,6 +65,7 @@ lacuna_status lc_plan_load(const lc_image *image, const lc_choice *choice, lacun
         .launch_count = plan->manifest.launch_count,
         .input_count = plan->manifest.input_count,
         .inputs = plan->manifest.inputs,
+        .retention = plan->manifest.retention,
     };
     details->problem.pattern = strdup(choice->problem.pattern);
     details->problem.parameters = strdup(choice->problem.parameters);

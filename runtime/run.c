@@ -140,6 +140,7 @@ lacuna_status lacuna_run(const lacuna_plan *plan, const lacuna_call *call, void 
     lc_call_sizes(problem, call, plan->device.info.sm_count, run.sizes);
     LC_TRY(lc_check_tensors(run.tensor_count, run.tensors, err));
     LC_TRY(lc_check_inputs(problem, manifest->input_count, manifest->inputs, call, err));
+    LC_TRY(lc_check_rolling(problem, &manifest->retention, call, err));
     LC_TRY(lc_check_preconditions(manifest, run.sizes, err));
     workspace_layout layout = lay_out(manifest, run.sizes);
     if (layout.bytes > (workspace ? workspace_bytes : 0))

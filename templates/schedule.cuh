@@ -1,7 +1,8 @@
 // A pass's work items, counted on the device, so that lengths and mask data can change inside a graph.
 //
 // An item is a tile of TOKENS queries times PACK heads, or one split of such a tile's keys. With SPLIT, the device
-// deals out SPLIT items for each multiprocessor, to each sequence in proportion to its keys.
+// deals out SPLIT items for each multiprocessor, to each sequence in proportion to its keys, of which at
+// most REACH count.
 #pragma once
 #include "templates/pattern.cuh"
 #include "templates/sequence.cuh"

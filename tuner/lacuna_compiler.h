@@ -38,6 +38,9 @@ typedef struct {
 
 LACUNA_API void lacuna_pattern_info(const lacuna_pattern *pattern, lacuna_pattern_details *out);
 
+/* What a cache must hold for the pattern, for every head, length and input. A plan reports the same. */
+LACUNA_API lacuna_retention lacuna_pattern_retention(const lacuna_pattern *pattern);
+
 /* The name and script of the shipped pattern of that index, in the order of their names. False past the last. */
 LACUNA_API bool lacuna_shipped_pattern(int index, char name[LACUNA_NAME_BYTES], const char **script);
 

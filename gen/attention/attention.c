@@ -50,11 +50,6 @@ lacuna_status lc_resolve_variant(const lc_job *job, const lc_variant *variant, l
     return LACUNA_OK;
 }
 
-int lc_reach(const lc_job *job) {
-    (void)job;
-    return LACUNA_MAX_LENGTH;
-}
-
 static lacuna_status least_work(const lc_job *job, double *flops, double *bytes, lacuna_error *err) {
     const lacuna_problem *p = &job->problem;
     lacuna_input inputs[LACUNA_MAX_INPUTS] = {0};

@@ -60,9 +60,6 @@ typedef struct {
 lacuna_status lc_resolve_variant(const lc_job *job, const lc_variant *variant, lc_resolved_variant *out,
                                  lacuna_error *err);
 
-/* The most keys that one query's ranges span, however long its sequence; LACUNA_MAX_LENGTH if there is no bound. */
-int lc_reach(const lc_job *job);
-
 lacuna_status lc_attention_choices(const lc_job *job, lc_choices **out, lacuna_error *err);
 lacuna_status lc_attention_program(const lc_job *job, const lc_variant *variant, lc_program *program,
                                    lacuna_error *err);

@@ -4,6 +4,8 @@
 #include <sys/param.h>
 
 #include "gen/attention/attention.h"
+#include "gen/retention.h"
+#include "runtime/error.h"
 
 /* The error of a result that is rounded to 16 bits after each pass grows with their number. */
 enum { MOST_ROUNDED_PASSES = 4 };
@@ -73,7 +75,7 @@ static void emit_maps(FILE *out, const kernel *k, lc_launch *launch) {
     fputs("-1; }\n", out);
 }
 
-static void emit_constants(FILE *out, const kernel *k, const regions *r) {
+static void emit_constants(FILE *out, const kernel *k, const regions *r, const lacuna_retention *retention) {
     const lc_step *step = &k->step;
     lc_emit_knobs(out, &k->knobs);
     fputs("\n// What follows from them.\n", out);
@@ -89,7 +91,8 @@ static void emit_constants(FILE *out, const kernel *k, const regions *r) {
     lc_emit_constant(out, "CLEARS_PADDING", step->last && step->least_queries == 1);
     lc_emit_constant(out, "LEAST_QUERIES", step->least_queries);
     lc_emit_constant(out, "MOST_QUERIES", step->most_queries);
-    lc_emit_constant(out, "REACH", k->knobs.values[LC_KNOB_SPLIT] ? lc_reach(&step->job) : LACUNA_MAX_LENGTH);
+    int reach = k->knobs.values[LC_KNOB_SPLIT] && step->last ? lacuna_rolling_capacity(retention, 1) : 0;
+    lc_emit_constant(out, "REACH", reach ? reach : LACUNA_MAX_LENGTH);
     lc_emit_constant(out, "SINK_INPUT", step->job.pattern->sink_input);
     lc_emit_constant(out, "COUNTER_REGION", r->counters);
     lc_emit_constant(out, "COUNTER_INDEX", step->index);
@@ -119,7 +122,7 @@ static void add_kernel(const kernel *k, const regions *r, lc_program *program) {
                           .blocks = most_items(k)};
     lc_unit unit;
     lc_unit_begin(&unit, job, "one pass of attention");
-    emit_constants(unit.out, k, r);
+    emit_constants(unit.out, k, r, &manifest->retention);
     fputs("\n#include \"templates/pattern.cuh\"\n\n", unit.out);
     lc_emit_pass(unit.out, k->step.pass, lc_shape_of(&k->knobs));
     if (is_hopper(k)) {
@@ -139,6 +142,10 @@ static void add_kernel(const kernel *k, const regions *r, lc_program *program) {
 
 lacuna_status lc_attention_program(const lc_job *job, const lc_variant *variant, lc_program *program,
                                    lacuna_error *err) {
+    program->manifest.retention = lc_retention_of(job->pattern);
+    if (job->problem.options & LACUNA_ROLLING_CACHE && !program->manifest.retention.chunk)
+        return lc_fail(err, LACUNA_INVALID, "'%s' may look back any distance, so it cannot use a rolling cache",
+                       job->pattern->name);
     lc_resolved_variant resolved;
     lacuna_status status = lc_resolve_variant(job, variant, &resolved, err);
     if (!status) {
