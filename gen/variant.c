@@ -20,20 +20,14 @@ int lc_out_element_bytes(const lacuna_problem *problem) { return problem->option
 
 lacuna_status lc_job_for(const lc_pattern *pattern, const lacuna_problem *problem, const lc_target *target, lc_job *out,
                          lacuna_error *err) {
-    *out = (lc_job){.pattern = pattern, .target = target};
-    lacuna_status status = lc_problem_normalise(problem, &out->problem, err);
+    *out = (lc_job){pattern, *problem, target};
+    lacuna_status status = lc_problem_complete(&out->problem, err);
     if (status)
         return status;
     if ((int)problem->operation >= LC_COUNT(operations) || !operations[problem->operation])
         return lc_fail(err, LACUNA_INVALID, "there is no operation %d", problem->operation);
     if (!pattern && lc_takes_pattern(problem->operation))
         return lc_fail(err, LACUNA_INVALID, "this operation needs a pattern");
-    int dim = out->problem.dim, value_dim = out->problem.value_dim;
-    if (dim % 16 || value_dim % 16 || value_dim < 32 || value_dim > dim || dim > 256)
-        return lc_fail(err, LACUNA_INVALID,
-                       "head sizes are multiples of 16 from 32 to 256, and the values' is at most the keys', but these "
-                       "are %d and %d",
-                       dim, value_dim);
     return LACUNA_OK;
 }
 
