@@ -13,3 +13,5 @@ function(lacuna_add_tests folder)
 endfunction()
 
 lacuna_add_tests(expr lacuna_gen)
+lacuna_add_tests(sim/tests lacuna_sim CUDA::nvrtc m)
+target_compile_definitions(test_sim_tests PRIVATE KERNEL_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/sim/tests/kernels")
