@@ -21,11 +21,13 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<B
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_options(-idirafter${PROJECT_SOURCE_DIR}/runtime)
 
+include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Helpers.cmake)
 
 add_subdirectory(runtime)
 add_subdirectory(gen)
+add_subdirectory(tuner)
 
 if(LACUNA_TESTS)
   enable_testing()

@@ -99,12 +99,12 @@ lacuna_status lc_check_call(const lacuna_problem *problem, const lacuna_call *ca
     return check_options(problem, call, err);
 }
 
-static lacuna_status check_tensor(const lc_shaped_tensor *shaped, lacuna_error *err) {
+static lacuna_status check_tensor(const lc_shaped_tensor *shaped, bool on_device, lacuna_error *err) {
     const lacuna_tensor *tensor = &shaped->tensor;
     if (shaped->batch == 0 || shaped->tokens == 0 || (!tensor->data && shaped->optional))
         return LACUNA_OK;
     REQUIRE(tensor->data, "call.%s.data is NULL", shaped->name);
-    int alignment = shaped->columns == 1 ? shaped->element_bytes : ROW_ALIGNMENT;
+    int alignment = !on_device ? 1 : shaped->columns == 1 ? shaped->element_bytes : ROW_ALIGNMENT;
     REQUIRE(is_aligned(tensor->data, alignment), "call.%s.data must be aligned to %d bytes", shaped->name, alignment);
     const struct {
         const char *name;
@@ -128,9 +128,9 @@ static lacuna_status check_tensor(const lc_shaped_tensor *shaped, lacuna_error *
     return LACUNA_OK;
 }
 
-lacuna_status lc_check_tensors(int count, const lc_shaped_tensor *tensors, lacuna_error *err) {
+lacuna_status lc_check_tensors(int count, const lc_shaped_tensor *tensors, bool on_device, lacuna_error *err) {
     for (int i = 0; i < count; i++)
-        LC_TRY(check_tensor(&tensors[i], err));
+        LC_TRY(check_tensor(&tensors[i], on_device, err));
     return LACUNA_OK;
 }
 

@@ -7,8 +7,8 @@
 /* Checks the counts and options. Then *empty says whether the call has nothing to write. */
 lacuna_status lc_check_call(const lacuna_problem *problem, const lacuna_call *call, bool *empty, lacuna_error *err);
 
-/* These are for a call that passed, and is not empty. */
-lacuna_status lc_check_tensors(int count, const lc_shaped_tensor *tensors, lacuna_error *err);
+/* These are for a call that passed, and is not empty. Only on the device must rows be aligned. */
+lacuna_status lc_check_tensors(int count, const lc_shaped_tensor *tensors, bool on_device, lacuna_error *err);
 lacuna_status lc_check_inputs(const lacuna_problem *problem, int count, const lacuna_input_declaration *declared,
                               const lacuna_call *call, lacuna_error *err);
 

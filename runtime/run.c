@@ -138,7 +138,7 @@ lacuna_status lacuna_run(const lacuna_plan *plan, const lacuna_call *call, void 
     checked_run run = {.plan = plan, .stream = stream};
     run.tensor_count = lc_call_tensors(problem, call, run.tensors);
     lc_call_sizes(problem, call, plan->device.info.sm_count, run.sizes);
-    LC_TRY(lc_check_tensors(run.tensor_count, run.tensors, err));
+    LC_TRY(lc_check_tensors(run.tensor_count, run.tensors, true, err));
     LC_TRY(lc_check_inputs(problem, manifest->input_count, manifest->inputs, call, err));
     LC_TRY(lc_check_rolling(problem, &manifest->retention, call, err));
     LC_TRY(lc_check_preconditions(manifest, run.sizes, err));

@@ -1,4 +1,5 @@
 add_subdirectory(sim)
+add_subdirectory(support)
 
 # Makes the C files of a folder one Criterion program, test_<folder>, linked with the libraries that follow.
 function(lacuna_add_tests folder)

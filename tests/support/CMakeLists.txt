@@ -1,0 +1,4 @@
+add_library(lacuna_test_support STATIC)
+lacuna_add_sources(lacuna_test_support)
+target_compile_definitions(lacuna_test_support PUBLIC LC_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
+target_link_libraries(lacuna_test_support PUBLIC lacuna_tuner_objects PkgConfig::CRITERION)

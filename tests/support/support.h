@@ -1,0 +1,42 @@
+/* What the tests share. Each function fails the current test if it cannot do its job. */
+#ifndef LC_TEST_SUPPORT_H
+#define LC_TEST_SUPPORT_H
+
+#include <criterion/criterion.h>
+#include <string.h>
+
+#include "tuner/lacuna_compiler.h"
+#include "tuner/workload.h"
+
+/* Each runs a call that names `&err`, and shows the message if the outcome is another. */
+#define LC_ASSERT_OK(call)                                                                                             \
+    do {                                                                                                               \
+        lacuna_error err = {0};                                                                                        \
+        lacuna_status outcome = (call);                                                                                \
+        cr_assert(outcome == LACUNA_OK, "%s: %s", #call, err.message);                                                 \
+    } while (0)
+
+#define LC_ASSERT_FAILS(call, status, phrase)                                                                          \
+    do {                                                                                                               \
+        lacuna_error err = {0};                                                                                        \
+        lacuna_status outcome = (call);                                                                                \
+        cr_assert(outcome == (status) && strstr(err.message, phrase), "%s gave %d: %s", #call, outcome, err.message);  \
+    } while (0)
+
+/* A shipped name, or a script's text if it has the word "return". */
+lacuna_pattern *lc_test_pattern(const char *source, const char *parameters);
+
+/* Prepares a variant, or the cost model's choice if that is NULL, on device 0. All tests share one cache of cubins in
+ * the build folder, so a kernel is compiled once. */
+lacuna_plan *lc_test_plan(const lacuna_pattern *pattern, const lacuna_problem *problem, const char *variant);
+
+/* Runs the workload's call, changed as the test likes, and checks every row against the reference. */
+void lc_test_run(const lacuna_plan *plan, const lc_workload *workload);
+
+/* All of that for the problem's usual workload. */
+void lc_test_variant(const lacuna_pattern *pattern, const lacuna_problem *problem, const char *variant, uint64_t seed);
+
+/* The cubin of a source, which may include templates, from the same cache. The caller frees it. */
+void *lc_test_cubin(const char *source, const char *arch);
+
+#endif
