@@ -2,7 +2,6 @@
 #include "runtime/choice.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,11 +34,11 @@ lacuna_status lc_choice_from_row(const lc_rows *row, lc_choice *out, lacuna_erro
         .arch = lc_column_int(row, 11),
         .gpu = lc_column_text(row, 12),
         .variant = lc_column_text(row, 13),
-        .time_us = sqlite3_column_double(row->statement, 16),
+        .program = lc_column_hash(row, 14),
+        .measured_program = lc_column_hash(row, 15),
+        .time_us = lc_column_real(row, 16),
         .simulated = lc_column_int(row, 17) != 0,
     };
-    snprintf(out->program.text, sizeof out->program.text, "%s", lc_column_text(row, 14));
-    snprintf(out->measured_program.text, sizeof out->measured_program.text, "%s", lc_column_text(row, 15));
     lacuna_error wrong;
     if (lc_problem_complete(&out->problem, &wrong) != LACUNA_OK)
         return lc_db_damaged(row->db, wrong.message, err);

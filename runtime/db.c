@@ -156,3 +156,13 @@ const char *lc_column_text(const lc_rows *rows, int column) {
 int lc_column_int(const lc_rows *rows, int column) {
     return rows->code == SQLITE_ROW ? sqlite3_column_int(rows->statement, column) : 0;
 }
+
+double lc_column_real(const lc_rows *rows, int column) {
+    return rows->code == SQLITE_ROW ? sqlite3_column_double(rows->statement, column) : 0;
+}
+
+lc_hash lc_column_hash(const lc_rows *rows, int column) {
+    lc_hash hash = {0};
+    snprintf(hash.text, sizeof hash.text, "%s", lc_column_text(rows, column));
+    return hash;
+}

@@ -4,6 +4,7 @@
 
 #include <sqlite3.h>
 
+#include "runtime/hash.h"
 #include "runtime/lacuna.h"
 
 enum { LC_DB_APPLICATION_ID = 0x4c61636e /* "Lacn" */, LC_DB_VERSION = 1, LC_MAX_CUBIN_BYTES = 1 << 28 };
@@ -36,5 +37,7 @@ lacuna_status lc_finish(lc_rows *rows, lacuna_error *err);
 
 const char *lc_column_text(const lc_rows *rows, int column); /* Never NULL; it lives until the next row. */
 int lc_column_int(const lc_rows *rows, int column);
+double lc_column_real(const lc_rows *rows, int column);
+lc_hash lc_column_hash(const lc_rows *rows, int column);
 
 #endif

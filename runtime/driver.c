@@ -52,6 +52,8 @@ static lacuna_status load_driver(lc_driver *driver, int *device_count, lacuna_er
     return LACUNA_OK;
 }
 
+bool lc_is_simulator(const char *gpu_name) { return strcasestr(gpu_name, "simulat") != NULL; }
+
 static lacuna_status describe(int ordinal, lc_device *device, lacuna_error *err) {
     *device = (lc_device){0};
     const lc_driver *driver = &device->driver;
@@ -79,7 +81,7 @@ static lacuna_status describe(int ordinal, lc_device *device, lacuna_error *err)
     for (int i = 0; i < LC_COUNT(facts) && result == CUDA_SUCCESS; i++)
         result = driver->device_attribute(facts[i].value, facts[i].attribute, device->handle);
     info->arch = 10 * major + minor;
-    info->simulated = strcasestr(info->name, "simulat") != NULL;
+    info->simulated = lc_is_simulator(info->name);
     return lc_cuda(driver, result, "describe the GPU", err);
 }
 

@@ -50,6 +50,8 @@ typedef struct {
     CUcontext context;
 } lc_device;
 
+bool lc_is_simulator(const char *gpu_name);
+
 /* Retains the device's primary context, which frameworks use too, so that their pointers and streams are valid. */
 lacuna_status lc_device_open(int ordinal, lc_device *out, lacuna_error *err);
 void lc_device_close(lc_device *device); /* Accepts a zeroed device, and one that failed to open. */

@@ -80,7 +80,7 @@ lacuna_status lc_find_pattern(lacuna_db *db, const char *name, const char *given
         snprintf(others + used, sizeof others - used, "%s'%s'", used ? ", " : "", stored);
     }
     if (found) {
-        snprintf(hash->text, sizeof hash->text, "%s", lc_column_text(&rows, 2));
+        *hash = lc_column_hash(&rows, 2);
         *parameters = strdup(lc_column_text(&rows, 0));
     }
     LC_TRY(lc_finish(&rows, err));

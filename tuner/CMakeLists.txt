@@ -12,3 +12,23 @@ set_property(SOURCE installed.c PROPERTY COMPILE_DEFINITIONS LC_WORKER_FOLDER="$
 
 # It holds the runtime too, so a program links one library or the other.
 lacuna_add_shared_library(lacuna_compiler lacuna-compiler lacuna_tuner_objects lacuna_gen lacuna_runtime_objects)
+
+foreach(program worker import)
+  add_executable(lacuna-${program} programs/${program}.c)
+  lacuna_sanitize(lacuna-${program})
+  target_link_libraries(lacuna-${program} PRIVATE lacuna_tuner_objects)
+  # They call neither Lua nor the generator, and so need not load what those link.
+  target_link_options(lacuna-${program} PRIVATE -Wl,--as-needed)
+endforeach()
+
+file(GLOB tuned_texts CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tuned-db/*.jsonl)
+set(tuned_db ${PROJECT_BINARY_DIR}/lacuna-tuned.db)
+add_custom_command(
+  OUTPUT ${tuned_db}
+  COMMAND ${CMAKE_COMMAND} -E rm -f ${tuned_db}.partial
+  COMMAND cat /dev/null ${tuned_texts} | $<TARGET_FILE:lacuna-import> ${tuned_db}.partial
+  COMMAND ${CMAKE_COMMAND} -E rename ${tuned_db}.partial ${tuned_db}
+  DEPENDS lacuna-import ${tuned_texts}
+  VERBATIM)
+add_custom_target(lacuna_companions DEPENDS ${tuned_db} lacuna-worker)
+add_dependencies(lacuna_compiler lacuna_companions)

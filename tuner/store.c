@@ -1,7 +1,6 @@
 /* The statements that write to a database. */
 #include "tuner/store.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zstd.h>
@@ -90,10 +89,12 @@ lacuna_status lc_forget_choice(lacuna_db *db, const lc_entry *entry, lacuna_erro
     return lc_finish(&rows, err);
 }
 
-lacuna_status lc_store_record(lacuna_db *db, const lc_record *record, lacuna_error *err) {
-    lc_rows rows = lc_query(db, "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", "ttttddt",
-                            record->problem.text, record->gpu, record->program.text, record->variant, record->time_us,
-                            record->relative_error, record->failure);
+lacuna_status lc_store_record(lacuna_db *db, const lc_record *record, bool replace, lacuna_error *err) {
+    lc_rows rows = lc_query(db,
+                            "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE"
+                            " SET time_us = ?5, relative_error = ?6, failure = ?7 WHERE ?8",
+                            "ttttddti", record->problem.text, record->gpu, record->program.text, record->variant,
+                            record->time_us, record->relative_error, record->failure, replace);
     return lc_finish(&rows, err);
 }
 
@@ -103,7 +104,7 @@ static lacuna_status entry_from_row(const lc_rows *row, lc_entry *entry, lacuna_
     entry->choice.problem.pattern = lc_column_text(row, NAME);
     entry->choice.problem.parameters = lc_column_text(row, PARAMETERS);
     entry->defaults = lc_column_text(row, DEFAULTS);
-    snprintf(entry->pattern_hash.text, sizeof entry->pattern_hash.text, "%s", lc_column_text(row, HASH));
+    entry->pattern_hash = lc_column_hash(row, HASH);
     entry->trial_count = lc_column_int(row, TRIALS);
     if (strcmp(lc_problem_id(&entry->choice.problem, entry->pattern_hash.text).text, lc_column_text(row, ID)) != 0)
         return lc_db_damaged(row->db, "a problem does not match its hash", err);

@@ -42,6 +42,7 @@ typedef struct {
     const char *failure; /* "" if it passed */
 } lc_record;
 
-lacuna_status lc_store_record(lacuna_db *db, const lc_record *record, lacuna_error *err);
+/* If that trial has a record already, it stays unless `replace`. */
+lacuna_status lc_store_record(lacuna_db *db, const lc_record *record, bool replace, lacuna_error *err);
 
 #endif
