@@ -57,6 +57,7 @@ CUresult cuInit(unsigned flags) {
         return lc_check_initialised();
     lc_driver.sm_count = (int)strtol(setting("LACUNA_SIM_SMS", "4"), NULL, 10);
     lc_driver.skips_work = strcmp(setting("LACUNA_SIM_SKIP_WORK", "0"), "0") != 0;
+    lc_driver.reaches_host_memory = strcmp(setting("LACUNA_SIM_HOST_MEMORY", "0"), "0") != 0;
     if (lc_driver.sm_count < 1)
         return lc_refuse(CUDA_ERROR_NO_DEVICE, "LACUNA_SIM_SMS must be a positive number");
     int count = 0;

@@ -69,7 +69,7 @@ typedef struct {
     bool forked;
     struct CUctx_st devices[MAX_DEVICES];
     int device_count, sm_count; /* No devices before cuInit. */
-    bool skips_work;
+    bool skips_work, reaches_host_memory;
     CUmodule *modules;
     CUstream *streams;
     u64 launches, modules_loaded; /* Never reset: faults are chosen by these. */

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* Larger allocations stay untouched, and so read as zeros, until a kernel uses their pages. */
 enum { MAX_POISONED_BYTES = 64 << 20 };
@@ -24,8 +25,20 @@ static allocation *find_allocation(u64 address, u64 bytes) {
     return NULL;
 }
 
+/* Host memory is any mapped page that is not the driver's own; those keep their exact bounds. */
+static bool find_host_range(u64 address, u64 bytes, address_range *found) {
+    u64 page_bytes = sysconf(_SC_PAGESIZE), start = address - address % page_bytes;
+    *found = (address_range){start, round_up(address + bytes, page_bytes) - start};
+    for (const allocation *a = allocations; a < allocations + arrlen(allocations); a++)
+        if (!a->registrations && address - a->range.start < a->range.bytes + GAP_BYTES)
+            return false;
+    return msync((void *)start, found->bytes, MS_ASYNC) == 0;
+}
+
 bool lc_find_device_range(int device, u64 address, u64 bytes, address_range *found) {
     const allocation *a = find_allocation(address, bytes);
+    if (!a && lc_driver.reaches_host_memory)
+        return find_host_range(address, bytes, found);
     if (!a || (a->context && a->context->ordinal != device))
         return false;
     *found = a->range;
