@@ -219,6 +219,34 @@ LACUNA_API lacuna_status lacuna_db_export(const char *path, const lacuna_selecti
                                           lacuna_error *err);
 LACUNA_API lacuna_status lacuna_db_import(const char *path, const char *text, int *count, lacuna_error *err);
 
+/* ---- Models ---- */
+
+typedef struct {
+    char pattern[LACUNA_NAME_BYTES],
+        parameters[LACUNA_NAME_BYTES]; /* a shipped pattern, as lacuna_pattern_load takes */
+    int32_t cached_tokens; /* the most that its cache must hold for a sequence: 0 in an encoder, or LACUNA_MAX_LENGTH */
+    int32_t first_alike;   /* the first layer with this pattern and these parameters */
+} lacuna_layer;
+
+typedef struct {
+    const char *type; /* the config's model_type, or its text_config's */
+    const char *note; /* what the model does beyond its layers' patterns, or NULL */
+    bool causal;      /* a decoder, which keeps a cache */
+    lacuna_dtype dtype;
+    int32_t heads, kv_heads, dim;
+    int32_t max_tokens;
+    int32_t reach; /* how many positions information can travel through all layers; LACUNA_MAX_LENGTH if any number */
+    double scale;  /* multiplies q . k */
+    int32_t layer_count;
+    lacuna_layer *layers;
+} lacuna_model;
+
+/* Reads the text of a Hugging Face config.json. Absent keys take the defaults of the config's class, and an attention
+ * setting that is not understood is an error. The heads are those of one GPU among `tensor_parallel`; 0 means 1. */
+LACUNA_API lacuna_status lacuna_model_parse(const char *json, size_t bytes, int tensor_parallel, lacuna_model **out,
+                                            lacuna_error *err);
+LACUNA_API void lacuna_model_free(lacuna_model *model); /* Accepts NULL. */
+
 #ifdef __cplusplus
 }
 #endif
