@@ -26,6 +26,9 @@ const lc_knob lc_knob_table[LC_KNOB_COUNT] = {
     [LC_KNOB_SKIP_MASKED] = {"skip_masked", CHOICES(0, 1), "1 to skip the softmax of columns that a whole warp hides"},
     [LC_KNOB_NEAR_HEADS] = {"near_heads", CHOICES(1, 4), "key heads that run side by side"},
     [LC_KNOB_LOADER_REGISTERS] = {"loader_registers", CHOICES(40, 56, 72, 88), "registers of each loading thread"},
+    [LC_KNOB_CHUNK] = {"chunk", CHOICES(16, 32, 64), "tokens that a linear layer takes at a time"},
+    [LC_KNOB_SLICE] = {"slice", CHOICES(16, 32, 64, 128, 256), "value channels of a linear layer in one block"},
+    [LC_KNOB_WARP_SLICE] = {"warp_slice", CHOICES(4, 8, 16, 32), "value channels of a linear layer in one warp"},
 };
 
 bool lc_knob_allows(lc_knob_id knob, int value) {

@@ -19,6 +19,9 @@ typedef enum {
     LC_KNOB_SKIP_MASKED,
     LC_KNOB_NEAR_HEADS,
     LC_KNOB_LOADER_REGISTERS,
+    LC_KNOB_CHUNK,
+    LC_KNOB_SLICE,
+    LC_KNOB_WARP_SLICE,
     LC_KNOB_COUNT
 } lc_knob_id;
 

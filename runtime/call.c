@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "runtime/error.h"
 
@@ -92,7 +93,8 @@ lacuna_status lc_check_call(const lacuna_problem *problem, const lacuna_call *ca
     LC_TRY(check_tokens("queries", &call->queries, err));
     LC_TRY(check_tokens("keys", &call->keys, err));
     bool writes_keys = problem->operation == LACUNA_BACKWARD && call->keys.capacity > 0;
-    *empty = call->batch == 0 || (call->queries.capacity == 0 && !writes_keys);
+    bool writes_state = lc_is_recurrence(problem, call) && call->state_out.data;
+    *empty = call->batch == 0 || (call->queries.capacity == 0 && !writes_keys && !writes_state);
     if (*empty)
         return LACUNA_OK;
     LC_TRY(check_pages(problem, call, err));
@@ -141,6 +143,22 @@ static int32_t known_length(const lacuna_tokens *tokens) {
     return tokens->total ? tokens->total : lengths_are_on_device(tokens) ? 0 : tokens->capacity;
 }
 
+lacuna_status lc_check_layer(const lacuna_problem *problem, const lacuna_layer_shape *layer, const lacuna_call *call,
+                             lacuna_error *err) {
+    if (problem->operation != LACUNA_LINEAR)
+        return LACUNA_OK;
+    REQUIRE(memcmp(&call->layer, layer, sizeof *layer) == 0,
+            "call.layer must be the plan's: a state of %d x %d, %d gate columns and %d out_gate columns",
+            layer->state_rows, layer->state_columns, layer->gate_columns, layer->out_gate_columns);
+    REQUIRE(layer->gate_columns || !call->gate.data, "the call has a gate, but this layer reads none");
+    REQUIRE(layer->out_gate_columns || !call->out_gate.data, "the call has an out_gate, but this layer reads none");
+    REQUIRE(layer->state_rows || (!call->state_in.data && !call->state_out.data), "this layer has no state");
+    REQUIRE(!call->lse.data, "a linear layer has no lse");
+    REQUIRE(!call->queries.total && !call->keys.total,
+            "a linear layer takes no shards; pass the state from one piece of a sequence to the next");
+    return LACUNA_OK;
+}
+
 lacuna_status lc_check_rolling(const lacuna_problem *problem, const lacuna_retention *retention,
                                const lacuna_call *call, lacuna_error *err) {
     /* Without lengths the cache holds the whole sequence, and nothing wraps. */
@@ -154,6 +172,12 @@ lacuna_status lc_check_rolling(const lacuna_problem *problem, const lacuna_reten
         "one keeps %d and has %d more",
         queries, retention->keep, wrapping, call->rolling_keep, call->keys.capacity - call->rolling_keep);
     return LACUNA_OK;
+}
+
+static int64_t weight_columns(const lacuna_input_declaration *declared, const lacuna_call *call) {
+    if (declared->entries == 0)
+        return known_length(&call->keys);
+    return (int64_t)declared->entries * (declared->sharing == LACUNA_PER_HEAD ? call->heads : 1);
 }
 
 static lacuna_status check_input(const lacuna_input_declaration *declared, const lacuna_input *input,
@@ -171,7 +195,8 @@ static lacuna_status check_input(const lacuna_input_declaration *declared, const
         rows = declared->query_block > 1 ? (rows + declared->query_block - 1) / declared->query_block : rows;
         break;
     case LACUNA_INPUT_FLOATS:
-        columns = call->heads;
+        rows = declared->weight_rows ? declared->weight_rows : 1;
+        columns = declared->weight_rows ? weight_columns(declared, call) : call->heads;
         break;
     case LACUNA_INPUT_MASK:
         break;

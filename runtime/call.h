@@ -14,6 +14,10 @@ lacuna_status lc_check_inputs(const lacuna_problem *problem, int count, const la
 
 void lc_call_sizes(const lacuna_problem *problem, const lacuna_call *call, int sm_count, int64_t sizes[LC_SIZE_COUNT]);
 
+/* Whether a call of a linear layer has that layer's tensors. */
+lacuna_status lc_check_layer(const lacuna_problem *problem, const lacuna_layer_shape *layer, const lacuna_call *call,
+                             lacuna_error *err);
+
 /* Whether a rolling cache is large enough for the pattern, as far as the host can tell. */
 lacuna_status lc_check_rolling(const lacuna_problem *problem, const lacuna_retention *retention,
                                const lacuna_call *call, lacuna_error *err);

@@ -57,7 +57,8 @@ enum {
     LACUNA_DROPOUT = 8,        /* the kernels honour call.dropout */
     LACUNA_DETERMINISTIC = 16, /* gradients have the same bits on every run */
     LACUNA_PINNED = 32,        /* one variant for all sizes, with no split keys: a sequence's bits ignore its batch */
-    LACUNA_MIXED_BATCH = 64    /* sequences of up to 16 queries get kernels of their own; q_len is that of the others */
+    LACUNA_MIXED_BATCH = 64,   /* sequences of up to 16 queries get kernels of their own; q_len is that of the others */
+    LACUNA_FLOAT32_GATE = 128  /* a linear layer's gate is float32 */
 };
 
 /* What a kernel is specialised on, and the sizes at which it should be fast. A plan is right at every size. */
@@ -87,13 +88,16 @@ typedef enum { LACUNA_SHARED_BY_HEADS, LACUNA_PER_KV_HEAD, LACUNA_PER_HEAD } lac
 
 enum { LACUNA_NAME_BYTES = 64 };
 
-/* What a pattern declares with `input`. The last four fields are for lists. */
+/* What a pattern declares with `input`. The four fields after its kind are for lists. */
 typedef struct {
     char name[LACUNA_NAME_BYTES];
     lacuna_input_kind kind;
     lacuna_head_sharing sharing;
     int32_t query_block, key_block; /* tokens that share a row, and tokens that an entry stands for */
     int32_t entries;                /* the most columns that a call may give */
+    /* If not 0, the input is a linear layer's weights, with at least these rows and `entries` columns: in all, or for
+     * each head if `sharing` says so. Entries of 0 mean a column for each key. */
+    int32_t weight_rows;
 } lacuna_input_declaration;
 
 typedef struct {
@@ -157,6 +161,7 @@ typedef struct {
     int32_t launch_count, input_count;
     const lacuna_input_declaration *inputs; /* in the order of lacuna_call.inputs */
     lacuna_retention retention;
+    lacuna_layer_shape layer;
 } lacuna_plan_details;
 
 LACUNA_API const lacuna_plan_details *lacuna_plan_info(const lacuna_plan *plan);

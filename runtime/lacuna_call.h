@@ -46,6 +46,12 @@ typedef struct {
     int32_t stride, count;
 } lacuna_pages;
 
+/* The sizes of a linear layer's own tensors, which follow from its script and the problem. 0 means that it has none. */
+typedef struct {
+    int32_t state_rows, state_columns; /* of one head */
+    int32_t gate_columns, out_gate_columns;
+} lacuna_layer_shape;
+
 typedef struct {
     int32_t batch, heads, kv_heads;
     lacuna_tokens queries, keys; /* queries are aligned with the end of the keys */
@@ -66,6 +72,13 @@ typedef struct {
     float *grad_sinks;                                        /* [heads] */
     lacuna_tensor other_out, other_lse;                       /* LACUNA_MERGE */
     lacuna_tensor new_k, new_v;                               /* LACUNA_APPEND: laid out as `queries` says */
+
+    /* LACUNA_LINEAR. A recurrence lays out all its tokens as `queries` says; q and k have kv_heads, and the rest heads.
+     * A scale of 0 means the script's. */
+    lacuna_layer_shape layer;     /* as in lacuna_plan_details */
+    lacuna_tensor gate, out_gate; /* in the problem's dtype; see LACUNA_FLOAT32_GATE */
+    /* float32, with the state's rows in place of tokens. Either may be absent, and both may be the same tensor. */
+    lacuna_tensor state_in, state_out;
 } lacuna_call;
 
 #endif

@@ -66,12 +66,20 @@ static const lc_json_field input_fields[] = {
     {LC_MEMBER(lacuna_input_declaration, query_block), LC_JSON_INTEGER, 0, INT32_MAX},
     {LC_MEMBER(lacuna_input_declaration, key_block), LC_JSON_INTEGER, 0, INT32_MAX},
     {LC_MEMBER(lacuna_input_declaration, entries), LC_JSON_INTEGER, 0, INT32_MAX},
+    {LC_MEMBER(lacuna_input_declaration, weight_rows), LC_JSON_INTEGER, 0, INT32_MAX},
     {0},
 };
 static const lc_json_field retention_fields[] = {
     {LC_MEMBER(lacuna_retention, keep), LC_JSON_INTEGER, 0, LACUNA_MAX_LENGTH},
     {LC_MEMBER(lacuna_retention, back), LC_JSON_INTEGER, 0, LACUNA_MAX_LENGTH},
     {LC_MEMBER(lacuna_retention, chunk), LC_JSON_INTEGER, 0, LACUNA_MAX_LENGTH},
+    {0},
+};
+static const lc_json_field layer_fields[] = {
+    {LC_MEMBER(lacuna_layer_shape, state_rows), LC_JSON_INTEGER, 0, 1024},
+    {LC_MEMBER(lacuna_layer_shape, state_columns), LC_JSON_INTEGER, 0, 1024},
+    {LC_MEMBER(lacuna_layer_shape, gate_columns), LC_JSON_INTEGER, 0, 1024},
+    {LC_MEMBER(lacuna_layer_shape, out_gate_columns), LC_JSON_INTEGER, 0, 1024},
     {0},
 };
 static const lc_json_field cubin_fields[] = {{"key", offsetof(lc_hash, text), sizeof(lc_hash), LC_JSON_CHARS}, {0}};
@@ -82,6 +90,8 @@ static const lc_json_field manifest_fields[] = {
     {LIST(lc_manifest, preconditions, precondition_fields), LC_COUNTED_BY(lc_manifest, precondition_count)},
     {LIST(lc_manifest, inputs, input_fields), LC_COUNTED_BY(lc_manifest, input_count)},
     {LC_MEMBER(lc_manifest, retention), LC_JSON_OBJECT, .fields = retention_fields},
+    {LC_MEMBER(lc_manifest, layer), LC_JSON_OBJECT, .fields = layer_fields},
+    {LC_MEMBER(lc_manifest, compressed_keys), LC_JSON_INTEGER, 0, LACUNA_MAX_LENGTH},
     {0},
 };
 
@@ -105,6 +115,8 @@ lacuna_status lc_manifest_parse(const char *json, lc_manifest *out, lacuna_error
         if (out->launches[i].unit >= out->unit_count)
             wrong = "unit";
     }
+    if (!wrong && out->compressed_keys && out->region_count < 2)
+        wrong = "regions";
     return wrong ? lc_fail(err, LACUNA_DATABASE, "a launch manifest has a missing or wrong '%s'", wrong) : LACUNA_OK;
 }
 

@@ -92,6 +92,10 @@ typedef struct {
     lc_region regions[LC_MAX_REGIONS];
     lc_precondition preconditions[LC_MAX_PRECONDITIONS];
     lc_input_declaration inputs[LACUNA_MAX_INPUTS];
+    lacuna_layer_shape layer;
+    /* If not 0, the first launch leaves this many keys and values of each sequence in the last two regions, and the
+     * other launches take those for the call's. */
+    int32_t compressed_keys;
     lc_hash cubins[LC_MAX_UNITS]; /* each unit's key in the database; the generator leaves them empty */
     lacuna_retention retention;
 } lc_manifest;

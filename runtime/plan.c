@@ -66,6 +66,7 @@ lacuna_status lc_plan_load(const lc_image *image, const lc_choice *choice, lacun
         .input_count = plan->manifest.input_count,
         .inputs = plan->manifest.inputs,
         .retention = plan->manifest.retention,
+        .layer = plan->manifest.layer,
     };
     details->problem.pattern = strdup(choice->problem.pattern);
     details->problem.parameters = strdup(choice->problem.parameters);

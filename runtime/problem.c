@@ -3,7 +3,14 @@
 
 #include "runtime/error.h"
 
-enum { MAX_HEADS = 1 << 16, MIN_DIM = 32, MAX_DIM = 256, DIM_STEP = 16, KNOWN_OPTIONS = 2 * LACUNA_MIXED_BATCH - 1 };
+enum {
+    MAX_HEADS = 1 << 16,
+    MIN_DIM = 32,
+    MAX_DIM = 256,
+    MAX_LINEAR_VALUE_DIM = 512,
+    DIM_STEP = 16,
+    KNOWN_OPTIONS = 2 * LACUNA_FLOAT32_GATE - 1
+};
 
 const char *const lc_operation_names[] = {"attention", "backward", "merge", "append", "linear", NULL};
 const char *const lc_dtype_names[] = {"bf16", "fp16", NULL};
@@ -11,6 +18,7 @@ const char *const lc_dtype_names[] = {"bf16", "fp16", NULL};
 bool lc_takes_pattern(lacuna_operation operation) { return operation != LACUNA_MERGE && operation != LACUNA_APPEND; }
 
 static lacuna_status check_ranges(const lacuna_problem *problem, lacuna_error *err) {
+    bool linear = problem->operation == LACUNA_LINEAR; /* A state may be narrow, and have any height. */
     const struct {
         const char *name;
         int64_t value, least, most;
@@ -20,8 +28,8 @@ static lacuna_status check_ranges(const lacuna_problem *problem, lacuna_error *e
         {"options", problem->options, 0, KNOWN_OPTIONS},
         {"heads", problem->heads, 1, MAX_HEADS},
         {"kv_heads", problem->kv_heads, 1, MAX_HEADS},
-        {"dim", problem->dim, MIN_DIM, MAX_DIM},
-        {"value_dim", problem->value_dim, MIN_DIM, problem->dim},
+        {"dim", problem->dim, linear ? DIM_STEP : MIN_DIM, MAX_DIM},
+        {"value_dim", problem->value_dim, linear ? DIM_STEP : MIN_DIM, linear ? MAX_LINEAR_VALUE_DIM : problem->dim},
         {"page_size", problem->page_size, 0, LACUNA_MAX_LENGTH},
         {"batch", problem->batch, 1, LACUNA_MAX_LENGTH},
         {"q_len", problem->q_len, 1, LACUNA_MAX_LENGTH},

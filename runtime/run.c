@@ -100,7 +100,21 @@ static unsigned grid_blocks(const lc_launch *launch, const int64_t sizes[LC_SIZE
     return wanted > 0 && wanted < resident ? wanted : resident;
 }
 
-static lacuna_status launch_all(const checked_run *run, lc_params *params, void *workspace, size_t cleared_bytes,
+/* Points the call at the keys and values that the first launch has left in the workspace. */
+static void use_compressed_keys(checked_run *run, lc_params *params) {
+    const lc_manifest *manifest = &run->plan->manifest;
+    const lacuna_problem *problem = &run->plan->details.problem;
+    lacuna_call *call = &params->call;
+    call->keys = (lacuna_tokens){manifest->compressed_keys};
+    for (int i = 0; i < 2; i++) {
+        int64_t width = i ? problem->value_dim : problem->dim, row = width * call->kv_heads;
+        *(i ? &call->v : &call->k) =
+            (lacuna_tensor){params->regions[manifest->region_count - 2 + i], row * call->keys.capacity, row, width};
+    }
+    run->tensor_count = lc_call_tensors(problem, call, run->tensors);
+}
+
+static lacuna_status launch_all(checked_run *run, lc_params *params, void *workspace, size_t cleared_bytes,
                                 lacuna_error *err) {
     const lacuna_plan *plan = run->plan;
     const lc_driver *driver = &plan->device.driver;
@@ -109,6 +123,8 @@ static lacuna_status launch_all(const checked_run *run, lc_params *params, void 
                        "clear the workspace", err));
     for (int i = 0; i < plan->manifest.launch_count; i++) {
         const lc_launch *launch = &plan->manifest.launches[i];
+        if (i == 1 && plan->manifest.compressed_keys)
+            use_compressed_keys(run, params);
         params->maps_usable = encode_maps(run, launch, params);
         void *arguments[] = {params};
         CUresult result = driver->launch(plan->functions[i], grid_blocks(launch, run->sizes), 1, 1, launch->threads, 1,
@@ -131,6 +147,7 @@ lacuna_status lacuna_run(const lacuna_plan *plan, const lacuna_call *call, void 
     const lacuna_problem *problem = &plan->details.problem;
     const lc_manifest *manifest = &plan->manifest;
     bool empty = false;
+    LC_TRY(lc_check_layer(problem, &manifest->layer, call, err));
     LC_TRY(lc_check_call(problem, call, &empty, err));
     if (empty)
         return LACUNA_OK;
@@ -150,7 +167,8 @@ lacuna_status lacuna_run(const lacuna_plan *plan, const lacuna_call *call, void 
         return lc_fail(err, LACUNA_INVALID, "the workspace must be aligned to %d bytes", REGION_ALIGNMENT);
 
     lc_params params = {.call = *call, .sm_count = plan->device.info.sm_count};
-    fill_default_scales(&params.call, problem->dim);
+    if (!lc_is_recurrence(problem, call))
+        fill_default_scales(&params.call, problem->dim);
     for (int i = 0; workspace && i < manifest->region_count; i++)
         params.regions[i] = (char *)workspace + layout.offsets[i];
     LC_TRY(lc_device_enter(&plan->device, err));

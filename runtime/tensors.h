@@ -18,6 +18,9 @@ typedef struct {
 /* Lists the operation's tensors, the optional ones that the call leaves out included, and returns their count. */
 int lc_call_tensors(const lacuna_problem *problem, const lacuna_call *call, lc_shaped_tensor out[LC_MAX_TENSORS]);
 
+/* Whether the call is of a linear layer that has a state. */
+bool lc_is_recurrence(const lacuna_problem *problem, const lacuna_call *call);
+
 int lc_input_element_bytes(lacuna_input_kind kind);
 
 #endif
