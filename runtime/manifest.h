@@ -109,6 +109,13 @@ lacuna_status lc_manifest_parse(const char *json, lc_manifest *out, lacuna_error
 #define LC_FORMULA_MOST ((int64_t)1 << 56)
 int64_t lc_formula_value(const lc_formula *formula, const int64_t sizes[LC_SIZE_COUNT]);
 
+typedef struct {
+    size_t offsets[LC_MAX_REGIONS];
+    size_t cleared_bytes, bytes; /* the cleared regions come first */
+} lc_workspace_layout;
+
+lc_workspace_layout lc_lay_out_workspace(const lc_manifest *manifest, const int64_t sizes[LC_SIZE_COUNT]);
+
 lacuna_status lc_check_preconditions(const lc_manifest *manifest, const int64_t sizes[LC_SIZE_COUNT],
                                      lacuna_error *err);
 

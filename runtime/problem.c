@@ -82,14 +82,8 @@ lc_hash lc_problem_id(const lacuna_problem *problem, const char *pattern_hash) {
                           problem->k_len);
 }
 
-lacuna_status lc_check_fit(const lc_manifest *manifest, const lacuna_problem *problem, const lacuna_device_info *gpu,
-                           lacuna_error *err) {
-    for (int i = 0; i < manifest->launch_count; i++) {
-        if (manifest->launches[i].shared_bytes > gpu->shared_bytes_per_block)
-            return lc_fail(err, LACUNA_INVALID, "a kernel needs %d bytes of shared memory, and this GPU has %d",
-                           manifest->launches[i].shared_bytes, gpu->shared_bytes_per_block);
-    }
-    const int64_t sizes[LC_SIZE_COUNT] = {
+void lc_typical_sizes(const lacuna_problem *problem, int sm_count, int64_t sizes[LC_SIZE_COUNT]) {
+    const int64_t typical[LC_SIZE_COUNT] = {
         [LC_SIZE_BATCH] = problem->batch,
         [LC_SIZE_HEADS] = problem->heads,
         [LC_SIZE_KV_HEADS] = problem->kv_heads,
@@ -97,7 +91,19 @@ lacuna_status lc_check_fit(const lc_manifest *manifest, const lacuna_problem *pr
         [LC_SIZE_K_LEN] = problem->k_len,
         [LC_SIZE_Q_ROWS] = (int64_t)problem->batch * problem->q_len,
         [LC_SIZE_K_ROWS] = (int64_t)problem->batch * problem->k_len,
-        [LC_SIZE_SMS] = gpu->sm_count,
+        [LC_SIZE_SMS] = sm_count,
     };
+    memcpy(sizes, typical, sizeof typical);
+}
+
+lacuna_status lc_check_fit(const lc_manifest *manifest, const lacuna_problem *problem, const lacuna_device_info *gpu,
+                           lacuna_error *err) {
+    for (int i = 0; i < manifest->launch_count; i++) {
+        if (manifest->launches[i].shared_bytes > gpu->shared_bytes_per_block)
+            return lc_fail(err, LACUNA_INVALID, "a kernel needs %d bytes of shared memory, and this GPU has %d",
+                           manifest->launches[i].shared_bytes, gpu->shared_bytes_per_block);
+    }
+    int64_t sizes[LC_SIZE_COUNT];
+    lc_typical_sizes(problem, gpu->sm_count, sizes);
     return lc_check_preconditions(manifest, sizes, err);
 }

@@ -10,13 +10,8 @@ enum { REGION_ALIGNMENT = 256, SWIZZLED_BASE_ALIGNMENT = 128, MAP_RANK = 5 };
 
 _Static_assert(sizeof(lc_tensor_map) == sizeof(CUtensorMap), "kernels declare their own tensor map");
 
-typedef struct {
-    size_t offsets[LC_MAX_REGIONS];
-    size_t cleared_bytes, bytes; /* the cleared regions come first */
-} workspace_layout;
-
-static workspace_layout lay_out(const lc_manifest *manifest, const int64_t sizes[LC_SIZE_COUNT]) {
-    workspace_layout layout = {0};
+lc_workspace_layout lc_lay_out_workspace(const lc_manifest *manifest, const int64_t sizes[LC_SIZE_COUNT]) {
+    lc_workspace_layout layout = {0};
     for (int cleared = 1; cleared >= 0; cleared--) {
         for (int i = 0; i < manifest->region_count; i++) {
             if (manifest->regions[i].cleared != cleared)
@@ -37,7 +32,7 @@ size_t lacuna_workspace_bytes(const lacuna_plan *plan, const lacuna_call *call) 
         return 0;
     int64_t sizes[LC_SIZE_COUNT];
     lc_call_sizes(&plan->details.problem, call, plan->device.info.sm_count, sizes);
-    return lay_out(&plan->manifest, sizes).bytes;
+    return lc_lay_out_workspace(&plan->manifest, sizes).bytes;
 }
 
 static bool encode_map(const lc_driver *driver, const lc_map_recipe *recipe, const lc_shaped_tensor *shaped,
@@ -159,7 +154,7 @@ lacuna_status lacuna_run(const lacuna_plan *plan, const lacuna_call *call, void 
     LC_TRY(lc_check_inputs(problem, manifest->input_count, manifest->inputs, call, err));
     LC_TRY(lc_check_rolling(problem, &manifest->retention, call, err));
     LC_TRY(lc_check_preconditions(manifest, run.sizes, err));
-    workspace_layout layout = lay_out(manifest, run.sizes);
+    lc_workspace_layout layout = lc_lay_out_workspace(manifest, run.sizes);
     if (layout.bytes > (workspace ? workspace_bytes : 0))
         return lc_fail(err, LACUNA_INVALID, "the call needs a workspace of %zu bytes, but has %zu", layout.bytes,
                        workspace ? workspace_bytes : 0);
