@@ -1,6 +1,7 @@
 /* Conversions of bf16, fp16 and e4m3, written once over the widths of their fields. */
 #include "gen/half.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -55,6 +56,22 @@ static inline unsigned encode(format f, double x) {
 float lc_half_to_float(lacuna_dtype dtype, uint16_t bits) { return decode(halves[dtype], bits); }
 uint16_t lc_half_from_double(lacuna_dtype dtype, double x) { return (uint16_t)encode(halves[dtype], x); }
 double lc_half_round(lacuna_dtype dtype, double x) { return decode(halves[dtype], encode(halves[dtype], x)); }
+
+/* The reference spends its time here, so this moves the fields into a float's with operations that vectorise. */
+void lc_halves_to_doubles(lacuna_dtype dtype, const uint16_t *bits, int count, double *values) {
+    format f = halves[dtype];
+    int shift = FLT_MANT_DIG - 1 - f.fraction_bits, infinity = (int)f.overflow;
+    double rebias = power_of_two(least_exponent(f) - (FLT_MIN_EXP - 1));
+#pragma omp simd
+    for (int i = 0; i < count; i++) {
+        int code = bits[i] & 0x7fff;
+        uint32_t word =
+            (uint32_t)(bits[i] & 0x8000) << 16 | (uint32_t)code << shift | (code >= infinity ? 0x7f800000 : 0);
+        float moved;
+        memcpy(&moved, &word, sizeof moved);
+        values[i] = moved * rebias;
+    }
+}
 
 double lc_half_spacing(lacuna_dtype dtype, double x) {
     return power_of_two(exponent_of(halves[dtype], x) - halves[dtype].fraction_bits);

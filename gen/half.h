@@ -6,6 +6,7 @@
 
 float lc_half_to_float(lacuna_dtype dtype, uint16_t bits);
 uint16_t lc_half_from_double(lacuna_dtype dtype, double x); /* Too large a number becomes infinity. */
+void lc_halves_to_doubles(lacuna_dtype dtype, const uint16_t *bits, int count, double *values);
 
 /* The nearest number of the dtype, and the distance between the dtype's numbers around x. */
 double lc_half_round(lacuna_dtype dtype, double x);

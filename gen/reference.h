@@ -14,6 +14,8 @@ typedef struct {
     double out[256], lse;
     /* The same computation with its weights and result rounded through the dtype: the measure of a fair error. */
     double rounded_out[256];
+    /* What that rounding can come to. Its error in one row may be small by luck, which a kernel's need not share. */
+    double likely_error[256];
 } lc_reference_row;
 
 lacuna_status lc_reference_rows(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_call *call,

@@ -1,6 +1,8 @@
 /* Problems in normal form, and their keys in the database. */
 #include "runtime/problem.h"
 
+#include <string.h>
+
 #include "runtime/error.h"
 
 enum {

@@ -1,0 +1,83 @@
+/* Packed batches, shards, pages and rolling caches, as plain address arithmetic. */
+#include "gen/reference/layout.h"
+
+#include <string.h>
+
+#include "gen/half.h"
+
+static int within(int64_t x, int64_t least, int64_t most) { return (int)(x < least ? least : x > most ? most : x); }
+
+static lc_held_tokens held_in_tensor(const lacuna_tokens *tokens, int batch) {
+    lc_held_tokens held = {.count = tokens->capacity, .entry = batch};
+    if (tokens->offsets) {
+        held.entry = 0;
+        held.row = within(tokens->offsets[batch], 0, tokens->capacity);
+        held.count = within(tokens->offsets[batch + 1], held.row, tokens->capacity) - held.row;
+    }
+    if (tokens->lengths)
+        held.count = within(tokens->lengths[batch], 0, held.count);
+    return held;
+}
+
+static lc_held_tokens held_in_cache(const lacuna_problem *problem, const lacuna_call *call, int batch) {
+    const lacuna_pages *pages = &call->pages;
+    bool rolling = problem->options & LACUNA_ROLLING_CACHE;
+    int count = call->keys.capacity;
+    if (call->keys.lengths)
+        count = within(call->keys.lengths[batch], 0, rolling ? LACUNA_MAX_LENGTH : count);
+    if (problem->page_size && pages->starts && !rolling) {
+        int64_t full_pages = (int64_t)pages->starts[batch + 1] - pages->starts[batch] - 1;
+        int last = pages->last_lengths ? within(pages->last_lengths[batch], 0, problem->page_size) : problem->page_size;
+        count = within(full_pages * problem->page_size + last, 0, count);
+    }
+    return (lc_held_tokens){.count = count, .entry = batch};
+}
+
+static void place(lc_held_tokens *held, const lacuna_tokens *tokens) {
+    held->total = tokens->total ? tokens->total : held->count;
+    held->position = tokens->first;
+    held->count = within(held->total - tokens->first, 0, held->count);
+}
+
+lc_held_sequence lc_held_sequence_of(const lacuna_problem *problem, const lacuna_call *call, int batch) {
+    bool cached = problem->page_size || problem->options & LACUNA_ROLLING_CACHE;
+    lc_held_sequence sequence = {held_in_tensor(&call->queries, batch),
+                                 cached ? held_in_cache(problem, call, batch) : held_in_tensor(&call->keys, batch)};
+    place(&sequence.queries, &call->queries);
+    place(&sequence.keys, &call->keys);
+    sequence.queries.position += sequence.keys.total - sequence.queries.total;
+    return sequence;
+}
+
+void *lc_tensor_row(const lacuna_tensor *tensor, size_t element_bytes, int entry, int row, int head) {
+    int64_t index = entry * tensor->batch_stride + row * tensor->token_stride + head * tensor->head_stride;
+    return (char *)tensor->data + index * (int64_t)element_bytes;
+}
+
+void lc_read_cached(const lacuna_problem *problem, const lacuna_call *call, const lacuna_tensor *tensor,
+                    const lc_held_tokens *keys, int index, int kv_head, double *values) {
+    int count = tensor == &call->v ? lc_value_dim(problem) : problem->dim;
+    int entry = keys->entry, slot = keys->row + index, keep = call->rolling_keep;
+    if (problem->options & LACUNA_ROLLING_CACHE && slot >= keep)
+        slot = keep + (slot - keep) % (call->keys.capacity - keep);
+    if (problem->page_size) {
+        const lacuna_pages *pages = &call->pages;
+        int64_t first_page =
+            pages->starts ? within(pages->starts[entry], 0, INT32_MAX) : (int64_t)entry * pages->stride;
+        entry = pages->table[first_page + slot / problem->page_size];
+        slot %= problem->page_size;
+        if (entry < 0 || entry >= pages->count) {
+            memset(values, 0, (size_t)count * sizeof *values);
+            return;
+        }
+    }
+    if (!(problem->options & LACUNA_FP8_CACHE)) {
+        lc_halves_to_doubles(problem->dtype, lc_tensor_row(tensor, sizeof(uint16_t), entry, slot, kv_head), count,
+                             values);
+        return;
+    }
+    const uint8_t *bytes = lc_tensor_row(tensor, 1, entry, slot, kv_head);
+    double scale = tensor == &call->v ? call->v_scale : call->k_scale;
+    for (int c = 0; c < count; c++)
+        values[c] = lc_e4m3_to_float(bytes[c]) * (scale == 0 ? 1 : scale);
+}

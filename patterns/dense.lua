@@ -1,0 +1,2 @@
+-- Every query sees every key.
+return function(q, k) return true end
