@@ -19,9 +19,11 @@ typedef struct {
 static allocation *allocations;
 
 static allocation *find_allocation(u64 address, u64 bytes) {
-    for (allocation *a = allocations + arrlen(allocations); a-- > allocations;)
+    for (int i = (int)arrlen(allocations); i--;) {
+        allocation *a = &allocations[i];
         if (address - a->range.start < a->range.bytes && bytes <= a->range.start + a->range.bytes - address)
             return a;
+    }
     return NULL;
 }
 

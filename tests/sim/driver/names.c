@@ -37,6 +37,13 @@ CUresult cuGetProcAddress(const char *symbol, void **function, int version, cuui
     return cuGetProcAddress_v2(symbol, function, version, flags, NULL);
 }
 
+/* NVRTC asks for the driver's private cache unless it is given --no-cache. */
+CUresult cuGetExportTable(const void **ppExportTable, const CUuuid *pExportTableId) {
+    (void)pExportTableId;
+    *ppExportTable = NULL;
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 #define ERROR(name, text)                                                                                              \
     { CUDA_ERROR_##name, "CUDA_ERROR_" #name, text }
 

@@ -30,7 +30,7 @@ ALWAYS_INLINE u32 round_to_f16(f32 x) {
 }
 
 ALWAYS_INLINE f32 greater(f32 a, f32 b) {
-    return a == b ? float_from(bits_from(a) & bits_from(b)) : (a > b) | (b != b) ? a : b;
+    return a == b ? float_from(bits_from(a) & bits_from(b)) : ((a > b) | (b != b)) ? a : b;
 }
 
 /* name, result type, source count, first source's type, other sources' type, expression of a, b and c */

@@ -43,7 +43,7 @@ ALWAYS_INLINE void read_rows(warp *w, matrix_layout layout, bool transposed, u32
                    read_chunk_asynchronously(w, swizzled(start + half * half_bytes + line * line_bytes, swizzle)),
                    CHUNK_BYTES);
     const u16 *elements = &chunks[0][0];
-    if (is_bf16)
+    if (is_bf16) // NOLINT(bugprone-branch-clone): clang-tidy does not look inside the pragmas.
 #pragma omp simd
         for (int i = 0; i < 8 * DEPTH; i++)
             values[i] = float_from_bf16(elements[i]);
@@ -208,7 +208,8 @@ static void run_wait(warp *w, const instruction *in, lane_mask lanes) {
 bool lc_intercept_in_flight(warp *w, const instruction *in, lane_mask lanes) {
     if (in->flags & ASYNC_OPERANDS)
         return false;
-    for (const operand *o = in->operands + in->operand_count; o-- > in->operands;) {
+    for (int i = in->operand_count; i--;) {
+        const operand *o = &in->operands[i];
         if (o->bank != BANK_REGISTERS)
             continue;
         const slot_claim *claim = claim_of(w, o);

@@ -131,7 +131,7 @@ static void run_blocks(block *b, u64 blocks) {
 static char *poisoned_scratch(size_t bytes) {
     static char *scratch;
     static size_t capacity;
-    if (bytes > capacity) {
+    if (!scratch || bytes > capacity) {
         free(scratch);
         scratch = aligned_alloc(SLOT_BYTES, capacity = round_up(bytes, SLOT_BYTES));
     }

@@ -1,7 +1,8 @@
 /* The interpreter. The lanes with the lowest program counter run together, and join others when they reach them. */
 #include "tests/sim/machine/machine.h"
 
-enum { MAX_LOOPS_PER_TURN = 64 };
+/* Lanes in a divergent loop get longer: hardware keeps the others waiting at its end, unless they seem to spin. */
+enum { MAX_LOOPS_PER_TURN = 64, EXTRA_DIVERGENT_LOOPS = 4096 };
 
 ALWAYS_INLINE void move_lanes(warp *w, lane_mask lanes, u32 pc) {
     for (u32 lane = 0; lane < LANES; lane++)
@@ -48,7 +49,8 @@ ALWAYS_INLINE void run_group(warp *w, lane_mask group, u32 pc, u32 meeting_pc) {
             continue;
         }
         if (in->flags & (BRANCHES | JUMPS)) {
-            bool tired = in->flags & BRANCHES && in->target <= pc && --w->loops_left <= 0;
+            int extra_loops = lanes == w->alive ? 0 : EXTRA_DIVERGENT_LOOPS;
+            bool tired = in->flags & BRANCHES && in->target <= pc && --w->loops_left + extra_loops <= 0;
             if (in->flags & BRANCHES && lanes == w->alive && !tired) {
                 pc = in->target - 1;
                 continue;

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 
 symbol *lc_find_symbol(parser *p, const char *name, u32 *register_index) {
-    for (symbol *s = p->symbols + arrlen(p->symbols); s-- > p->symbols;) {
+    for (int i = (int)arrlen(p->symbols); i--;) {
+        symbol *s = &p->symbols[i];
         const char *wanted = s->name, *rest = name;
         while (*wanted && *wanted == *rest)
             wanted++, rest++;

@@ -30,7 +30,8 @@ static void find_lifetimes(const ptx_kernel *k, virtual_register *registers) {
         const instruction *in = &k->code[pc];
         block += starts[pc];
         /* Backwards, so that an instruction's reads come before its writes. */
-        for (const operand *o = in->operands + in->operand_count + in->guarded; o-- > in->operands;) {
+        for (int i = in->operand_count + in->guarded; i--;) {
+            const operand *o = &in->operands[i];
             if (o->bank != BANK_REGISTERS)
                 continue;
             virtual_register *r = &registers[o->at];

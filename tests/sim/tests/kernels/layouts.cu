@@ -26,7 +26,9 @@ template <int N> DEVICE void write_out(float *out, float (&d)[N]) {
                      " %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19}, %20, %21, 1, 1, 1, " transposes ";" \
                      : FOUR("+f", d, 0), FOUR("+f", d, 4), FOUR("+f", d, 8), FOUR("+f", d, 12), FOUR("+f", d, 16) \
                      : "l"(operands->a + base / 16), "l"(operands->b + base / 16));                         \
-        mma_commit(), mma_wait<0>(), pin(d);                                                                \
+        mma_commit();                                                                                       \
+        asm volatile("mov.b32 %0, %1;" : "=f"(d[3]) : "f"(d[3])); /* As a compiler may, with d in flight. */ \
+        mma_wait<0>(), pin(d);                                                                              \
         write_out(out, d);                                                                                  \
     }
 WGMMA(wgmma_0, "bf16", "0, 0")
