@@ -29,6 +29,9 @@ const lc_knob lc_knob_table[LC_KNOB_COUNT] = {
     [LC_KNOB_CHUNK] = {"chunk", CHOICES(16, 32, 64), "tokens that a linear layer takes at a time"},
     [LC_KNOB_SLICE] = {"slice", CHOICES(16, 32, 64, 128, 256), "value channels of a linear layer in one block"},
     [LC_KNOB_WARP_SLICE] = {"warp_slice", CHOICES(4, 8, 16, 32), "value channels of a linear layer in one warp"},
+    [LC_KNOB_HEAD_LOOP] = {"head_loop", CHOICES(0, 1),
+                           "1 to let one tile of keys take its group's query heads in turn"},
+    [LC_KNOB_ROLES] = {"roles", CHOICES(0, 1), "1 to give the gradients of k and of v warps of their own"},
 };
 
 bool lc_knob_allows(lc_knob_id knob, int value) {

@@ -22,6 +22,8 @@ typedef enum {
     LC_KNOB_CHUNK,
     LC_KNOB_SLICE,
     LC_KNOB_WARP_SLICE,
+    LC_KNOB_HEAD_LOOP,
+    LC_KNOB_ROLES,
     LC_KNOB_COUNT
 } lc_knob_id;
 

@@ -30,6 +30,7 @@ void lc_unit_begin(lc_unit *unit, const lc_job *job, const char *title) {
     lc_emit_constant(out, "ROLLING_CACHE", (problem->options & LACUNA_ROLLING_CACHE) != 0);
     lc_emit_constant(out, "FP8_CACHE", (problem->options & LACUNA_FP8_CACHE) != 0);
     lc_emit_constant(out, "FLOAT32_OUT", (problem->options & LACUNA_FLOAT32_OUT) != 0);
+    lc_emit_constant(out, "DROPOUT", (problem->options & LACUNA_DROPOUT) != 0);
 }
 
 int lc_add_unit(lc_program *program, const char *text, const lc_target *target, bool uses_wgmma, int pass) {

@@ -4,10 +4,7 @@
 // and join their results at the end of the item.
 #include "templates/fp8_fragments.cuh"
 #include "templates/output.cuh"
-
-constexpr int ROW_WARPS = ROWS / 16 < WARPS ? ROWS / 16 : WARPS, KEY_WARPS = WARPS / ROW_WARPS;
-constexpr int STRIPS = ROWS / 16 / ROW_WARPS, WARP_KEYS = KEYS / KEY_WARPS;
-static_assert(WARP_KEYS % 16 == 0, "a warp takes whole steps of the second product");
+#include "templates/warp_shares.cuh"
 
 // A warp's accumulator and softmax, on their way to the warp that writes those rows.
 struct Handover {
@@ -63,11 +60,6 @@ class Worker {
     int loaded = 0;
     Accumulator o[STRIPS];
     Softmax softmax[STRIPS];
-
-    static DEVICE Strip strip_at(int strip) {
-        const int warp = threadIdx.x / 32;
-        return {(warp % ROW_WARPS * STRIPS + strip) * 16, KEY_WARPS > 1 ? warp / ROW_WARPS * WARP_KEYS : 0};
-    }
 
     DEVICE void load_next_tile() {
         if (Tile tile; walk.next(params, shared.rows, tile)) {

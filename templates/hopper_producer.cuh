@@ -1,12 +1,6 @@
 // The producer warpgroup of the Hopper kernel: it takes items, finds their tiles and loads them.
-//
-// Its four warps walk the same tiles, and each arrives once for every load. A tile goes by TMA if its view allows that
-// and all of it is safe to read. Any other is gathered, with zeros for the rows that are not.
-//
-// Generated for this file: QUERY_MAP and key_map(part), the indices of the tensor maps, or -1. V's follows K's.
 #pragma once
-#include "templates/hopper.cuh"
-#include "templates/operands.cuh"
+#include "templates/hopper_loads.cuh"
 #include "templates/result.cuh"
 
 // What comes with each buffer of keys. The last two kinds bring no keys.
@@ -36,14 +30,6 @@ struct Shared {
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES, "the generator's count of shared memory is too low");
 
-constexpr int PRODUCER_BARRIER = 8;
-
-// Whether `count` tokens, STRIDE apart, are all present and inside a tensor map of that stride.
-template <int STRIDE> DEVICE bool box_is_present(const Span &span, int capacity, int token, int count) {
-    int last = token + (count - 1) * STRIDE;
-    return holds(span, token) && last < span.end && (STRIDE == 1 || last + span.shift < capacity / STRIDE * STRIDE);
-}
-
 class Producer {
   public:
     DEVICE Producer(const lc_params &params, Shared &shared) : params(params), shared(shared) {}
@@ -51,7 +37,8 @@ class Producer {
     DEVICE void run() {
         Schedule schedule(params);
         // Each block starts with the item of its own index, and the counter deals out the others.
-        for (u32 count = blockIdx.x - gridDim.x; take_item(schedule, gridDim.x + count);) {
+        for (u32 count = blockIdx.x - gridDim.x;
+             take_item(params, schedule, gridDim.x + count, shared.q_ring, q, shared.rows, shared.has_item);) {
             RowTable &rows = shared.rows[q.slot];
             if (LAST_PASS)
                 load_queries(rows.item);
@@ -80,21 +67,6 @@ class Producer {
     Message owed;
     uint8_t queries_gathered = 0; // until the item's first tile has said so
 
-    // The first warp finds the item of thread 0's index, and puts it in the next row table. False if there is none.
-    DEVICE bool take_item(Schedule &schedule, u32 index) {
-        if (warp_index() == 0) {
-            const bool found = schedule.seek(params, __shfl_sync(ALL_LANES, index, 0));
-            if (found)
-                shared.q_ring.wait_until_free(q);
-            if (threadIdx.x == 0 && found)
-                schedule.describe(params, index, shared.rows[q.slot].item);
-            if (threadIdx.x == 0)
-                shared.has_item = found;
-        }
-        named_sync(PRODUCER_BARRIER, 128);
-        return shared.has_item;
-    }
-
     DEVICE void send_item(const RowTable &rows) {
         Walk walk(rows);
         Event event = STARTS_ITEM;
@@ -116,13 +88,14 @@ class Producer {
     }
 
     DEVICE void send_tile(const RowTable &rows, const Tile &tile, Event event) {
-        const uint8_t gathered = queries_gathered | (goes_by_tma(rows, tile) ? 0 : GATHERED_CACHE);
+        const uint8_t gathered = queries_gathered | (goes_by_tma(params, rows, tile) ? 0 : GATHERED_CACHE);
         const Message message = {tile.origin, (int8_t)tile.part, tile.masked, gathered, event};
         queries_gathered = 0;
         shared.k_ring.wait_until_free(k);
         if (threadIdx.x == 0)
             shared.messages[k.slot] = message;
-        load_cache<KeyTile>(shared.k[k.slot], shared.k_ring.full[k.slot], params.call.k, 0, rows, message);
+        load_cache<KeyTile>(shared.k[k.slot], shared.k_ring.full[k.slot], params, params.call.k, 0, rows, tile,
+                            gathered & GATHERED_CACHE);
         k.advance();
         send_owed_values();
         owed = message, owed_rows = q.slot;
@@ -132,8 +105,8 @@ class Producer {
         if (owed_rows < 0)
             return;
         shared.v_ring.wait_until_free(v);
-        load_cache<ValueTile>(shared.v[v.slot], shared.v_ring.full[v.slot], params.call.v, 1, shared.rows[owed_rows],
-                              owed);
+        load_cache<ValueTile>(shared.v[v.slot], shared.v_ring.full[v.slot], params, params.call.v, 1,
+                              shared.rows[owed_rows], owed.tile(), owed.gathered & GATHERED_CACHE);
         v.advance();
     }
 
@@ -173,59 +146,6 @@ class Producer {
         gather_queries(to, params, item);
         queries_gathered = GATHERED_QUERIES;
         full.arrive_as_warp_after_copies();
-    }
-
-    // A run of columns is safe to read if the item's ranges hold it, or if its keys are some query's own.
-    DEVICE bool goes_by_tma(const RowTable &rows, const Tile &tile) const {
-        bool safe = false;
-        visit_part(tile.part, [&](auto type) {
-            typedef decltype(type) Part;
-            if constexpr (TMA && Part::RUN % 8 == 0) {
-                if (!params.maps_usable || key_map(tile.part) < 0)
-                    return;
-                if (safe = Part::STRIDE == 1 && !tile.masked; safe)
-                    return;
-                const Sequence &sequence = rows.item.sequence;
-                const int column = min(lane_index() * Part::RUN, KEYS - Part::RUN);
-                const Position first = position_of<Part>(tile.origin, column);
-                const Position last = position_of<Part>(tile.origin, column + Part::RUN - 1);
-                const int token = Part::token(context_of(params, rows.item), first);
-                const bool own =
-                    SEES_SELF && box_is_present<1>(sequence.queries, 0, token, (Part::RUN - 1) * Part::STRIDE + 1);
-                safe = box_is_present<Part::STRIDE>(sequence.keys, params.call.keys.capacity, token, Part::RUN) &&
-                       (own || (in_hull<Part>(rows.hull(), first) && in_hull<Part>(rows.hull(), last)));
-                if (Part::RUN < KEYS)
-                    safe = __all_sync(ALL_LANES, safe);
-            }
-        });
-        return safe;
-    }
-
-    template <class Layout>
-    DEVICE void load_cache(char *buffer, Barrier &full, const lacuna_tensor &tensor, int map_offset,
-                           const RowTable &rows, const Message &message) {
-        const u32 to = shared_address(buffer);
-        if (!TMA || message.gathered & GATHERED_CACHE) {
-            gather_cache<Layout>(to, params, tensor, rows, message.tile());
-            return full.arrive_as_warp_after_copies();
-        }
-        visit_part(message.part, [&](auto type) {
-            typedef decltype(type) Part;
-            if constexpr (TMA && Part::RUN % 8 == 0) {
-                // The warps take the runs in turn.
-                constexpr int RUNS = KEYS / Part::RUN;
-                const int warp = thread_index() / 32, run = lane_index() * 4 + warp;
-                full.arrive_as_warp_expecting((RUNS + 3 - warp) / 4 * Part::RUN * Layout::ROW_BYTES);
-                if (run >= RUNS)
-                    return;
-                const Context c = context_of(params, rows.item);
-                const Span &keys = rows.item.sequence.keys;
-                const int column = RUNS == 1 ? 0 : run * Part::RUN;
-                const int token = Part::token(c, position_of<Part>(message.origin, column));
-                load_box<Layout, Part::STRIDE>(to, column, params.maps[key_map(message.part) + map_offset], full,
-                                               keys.entry, token + keys.shift, c.kv_head);
-            }
-        });
     }
 
     // The consumers read an earlier pass's rows straight from global memory, so those should be in L2 by then.

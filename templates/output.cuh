@@ -53,7 +53,8 @@ DEVICE void write_output(Accumulator &o, const Softmax &softmax, const lc_params
         sum += __shfl_xor_sync(ALL_LANES, sum, 2);
         const float lse = softmax.peak[half] + __log2f(sum);
         const Blend blend = token == NO_ROW || is_partial ? Blend(lse) : result.blend(lse);
-        const float factor = sum == 0 ? 0 : __fdividef(FP8_CACHE ? blend.own * params.call.v_scale : blend.own, sum);
+        const float own = FP8_CACHE ? blend.own * params.call.v_scale : blend.own;
+        const float factor = sum == 0 ? 0 : __fdividef(own, DROPOUT ? sum * (1 - params.call.dropout) : sum);
         UNROLL
         for (int i = half * 2; i < VALUE_DIM / 2; i += 4)
             o[i] *= factor, o[i + 1] *= factor;

@@ -3,9 +3,19 @@
 // An item is a tile of TOKENS queries times PACK heads, or one split of such a tile's keys. With SPLIT, the device
 // deals out SPLIT items for each multiprocessor, to each sequence in proportion to its keys, of which at
 // most REACH count.
+//
+// If the pass is TRANSPOSED, read keys for queries and queries for keys. With HEAD_LOOP an item stands for a whole
+// group of heads, which its kernel takes in turn.
 #pragma once
 #include "templates/pattern.cuh"
 #include "templates/sequence.cuh"
+
+constexpr int ITEM_HEADS = HEAD_LOOP ? HEAD_RATIO : PACK;
+
+DEVICE const Span &row_span(const Sequence &s) { return TRANSPOSED ? s.keys : s.queries; }
+DEVICE const Span &column_span(const Sequence &s) { return TRANSPOSED ? s.queries : s.keys; }
+DEVICE const lacuna_tokens &row_tokens(const lacuna_call &call) { return TRANSPOSED ? call.keys : call.queries; }
+DEVICE const lacuna_tokens &column_tokens(const lacuna_call &call) { return TRANSPOSED ? call.queries : call.keys; }
 
 struct Item {
     Sequence sequence;
@@ -15,9 +25,10 @@ struct Item {
 };
 
 DEVICE Context context_of(const lc_params &params, const Sequence &s, int head = 0, int residue = 0, int first = 0) {
-    return {params,        s.batch,      s.queries.total, s.keys.total, s.queries.begin,
-            s.queries.end, s.keys.begin, s.keys.end,      head,         int((u32)head / HEAD_RATIO),
-            residue,       first};
+    const Span &rows = row_span(s), &columns = column_span(s);
+    return {params,   s.batch,       s.queries.total, s.keys.total, rows.begin,
+            rows.end, columns.begin, columns.end,     head,         int((u32)head / HEAD_RATIO),
+            residue,  first};
 }
 
 DEVICE Context context_of(const lc_params &params, const Item &item, int row = 0) {
@@ -56,7 +67,7 @@ class Schedule {
         item.splits = splits_of(item.sequence);
         item.partial = end_partial - (end_index - index);
         u32 tiles = query_tiles(context_of(params, item.sequence));
-        index -= end_index - tiles * RESIDUES * (params.call.heads / (u32)PACK) * item.splits;
+        index -= end_index - tiles * RESIDUES * (params.call.heads / (u32)ITEM_HEADS) * item.splits;
 
         // Items that share keys are neighbours, for the L2 cache, and late tiles, which tend to be long, come first.
         auto take = [&](u32 count) {
@@ -65,10 +76,10 @@ class Schedule {
             return digit;
         };
         item.split = take(item.splits);
-        u32 pack = take(HEAD_RATIO / PACK);
+        u32 pack = take(HEAD_RATIO / ITEM_HEADS);
         bool near = params.call.kv_heads % (u32)NEAR_HEADS == 0;
         u32 kv_head = near ? take(NEAR_HEADS) : 0;
-        item.tile = tiles - 1 - take(tiles);
+        item.tile = TRANSPOSED ? take(tiles) : tiles - 1 - take(tiles); // of the keys, the early ones are long
         item.residue = take(RESIDUES);
         kv_head += index * (near ? NEAR_HEADS : 1);
         item.head = kv_head * HEAD_RATIO + pack * PACK;
@@ -81,13 +92,15 @@ class Schedule {
     float splits_per_key = 0;
 
     static DEVICE u32 whole_items(const lc_params &params, const Sequence &sequence) {
-        int queries = sequence.queries.end - sequence.queries.begin;
+        int queries = row_span(sequence).end - row_span(sequence).begin;
         if (queries < LEAST_QUERIES || queries > MOST_QUERIES)
             return 0;
-        return query_tiles(context_of(params, sequence)) * RESIDUES * (params.call.heads / (u32)PACK);
+        return query_tiles(context_of(params, sequence)) * RESIDUES * (params.call.heads / (u32)ITEM_HEADS);
     }
 
-    static DEVICE int keys_in_reach(const Sequence &s) { return clamp(s.keys.end - s.keys.begin, 1, REACH); }
+    static DEVICE int keys_in_reach(const Sequence &s) {
+        return clamp(column_span(s).end - column_span(s).begin, 1, REACH);
+    }
 
     DEVICE u32 splits_of(const Sequence &sequence) const {
         int keys = keys_in_reach(sequence);

@@ -3,6 +3,7 @@
 // A thread holds rows lane / 4 and lane / 4 + 8 of the strip. Register i of an accumulator belongs to the half
 // (i / 2) % 2, and to column 8 * (i / 4) + 2 * (lane % 4) + i % 2.
 #pragma once
+#include "templates/dropout.h"
 #include "templates/dtype.cuh"
 #include "templates/walk.cuh"
 
@@ -71,6 +72,26 @@ DEVICE void for_pairs(const lc_params &params, const RowTable &rows, const Tile 
     });
 }
 
+// Which of a strip's weights dropout keeps. `turn` counts the heads of a HEAD_LOOP.
+struct StripDropout {
+    lc_dropout halves[2];
+
+    DEVICE StripDropout(const lc_params &params, const RowTable &rows, Strip strip, int turn = 0) {
+        const lacuna_call &call = params.call;
+        const u64 seed = DROPOUT && call.dropout > 0 ? __ldg(call.dropout_seed) : 0;
+        UNROLL
+        for (int half = 0; half < 2; half++) {
+            const Context c = context_of(params, rows.item, strip.row + row_in_strip(half));
+            halves[half] = lc_dropout_for(seed, c.batch, c.head + turn, call.dropout);
+        }
+    }
+
+    DEVICE bool keeps(int i, int row_token, int column_token) const {
+        return !DROPOUT || lc_dropout_keeps(halves[half_of(i)], TRANSPOSED ? column_token : row_token,
+                                            TRANSPOSED ? row_token : column_token);
+    }
+};
+
 // The mask words of a thread's two rows, for a strip of 2 * N columns; bit_of(i) is register i's.
 template <int N> struct StripMask {
     Bits words[2];
@@ -122,6 +143,12 @@ template <int N> class Weighing {
             UNROLL
             for (int i = 0; i < N; i++)
                 s[i] = softmax.weight_of(s[i], half_of(i), scale);
+        }
+        if constexpr (DROPOUT) {
+            static_assert(!DROPOUT || !SKIP_MASKED, "dropout follows the sum of the weights");
+            const StripDropout dropout(params, rows, strip);
+            for_pairs<N>(params, rows, tile, strip,
+                         [&](auto, const Context &, int i, int q, int k) { s[i] = dropout.keeps(i, q, k) ? s[i] : 0; });
         }
     }
 

@@ -13,9 +13,10 @@ int lc_step_count(const lc_job *job, const lc_lowering *lowering) {
     return lc_pass_count(lowering) * (is_mixed(job) ? 2 : 1);
 }
 
-lc_step lc_step_at(const lc_job *job, const lc_lowering *lowering, int index) {
+lc_step lc_step_at(const lc_job *job, const lc_model *model, const lc_lowering *lowering, int index) {
     int passes = lc_pass_count(lowering), pass = index % passes;
-    lc_step step = {*job, lc_pass_at(lowering, pass), index, pass == 0, pass == passes - 1, 1, LACUNA_MAX_LENGTH};
+    lc_step step = {*job, lc_pass_at(lowering, pass), index, pass == 0, pass == passes - 1,
+                    1,    LACUNA_MAX_LENGTH,          model};
     if (is_mixed(job) && index < passes) {
         step.least_queries = LC_SHORT_QUERIES + 1;
         step.job.problem.batch = 1;
@@ -26,10 +27,10 @@ lc_step lc_step_at(const lc_job *job, const lc_lowering *lowering, int index) {
     return step;
 }
 
-lacuna_status lc_resolve_variant(const lc_job *job, const lc_variant *variant, lc_resolved_variant *out,
-                                 lacuna_error *err) {
+lacuna_status lc_resolve_variant(const lc_job *job, const lc_model *model, const lc_variant *variant,
+                                 lc_resolved_variant *out, lacuna_error *err) {
     *out = (lc_resolved_variant){0};
-    lacuna_status status = lc_lower(job->pattern, false, &out->lowerings, err);
+    lacuna_status status = lc_lower(job->pattern, model->transposed, &out->lowerings, err);
     if (status)
         return status;
     for (int i = 0; i < arrlen(out->lowerings); i++)
@@ -40,8 +41,8 @@ lacuna_status lc_resolve_variant(const lc_job *job, const lc_variant *variant, l
                        variant->pass_count);
     out->step_count = variant->pass_count;
     for (int i = 0; i < out->step_count; i++) {
-        typeof(*out->steps) *s = &out->steps[i];
-        s->step = lc_step_at(job, out->lowering, i);
+        lc_kernel *s = &out->steps[i];
+        s->step = lc_step_at(job, model, out->lowering, i);
         s->knobs = variant->passes[i];
         const char *reason = lc_why_shape_unfit(&s->step, &s->knobs, &s->facts);
         if (reason || (reason = lc_why_unfit(&s->step, &s->knobs, &s->facts, &s->resources)))
@@ -50,7 +51,7 @@ lacuna_status lc_resolve_variant(const lc_job *job, const lc_variant *variant, l
     return LACUNA_OK;
 }
 
-static lacuna_status least_work(const lc_job *job, double *flops, double *bytes, lacuna_error *err) {
+lacuna_status lc_attention_least_work(const lc_job *job, double *flops, double *bytes, lacuna_error *err) {
     const lacuna_problem *p = &job->problem;
     lacuna_input inputs[LACUNA_MAX_INPUTS] = {0};
     int64_t pairs = 0, empty_rows;
@@ -66,4 +67,8 @@ static lacuna_status least_work(const lc_job *job, double *flops, double *bytes,
     return status;
 }
 
-const lc_operation lc_attention = {lc_attention_choices, lc_attention_program, least_work};
+static lacuna_status list_choices(const lc_job *job, lc_choices **out, lacuna_error *err) {
+    return lc_model_choices(job, &lc_forward_model, out, err);
+}
+
+const lc_operation lc_attention = {list_choices, lc_attention_program, lc_attention_least_work};

@@ -1,12 +1,17 @@
-/* The forward pass: how a lowering's passes become kernels. */
+/* How a lowering's passes become kernels: the forward pass, and the machinery that the backward pass shares. */
 #ifndef LC_ATTENTION_H
 #define LC_ATTENTION_H
 
 #include "gen/lower/lower.h"
 #include "gen/operation.h"
 
+/* The value of a knob, where `knobs` is at hand. */
+#define KNOB(name) (knobs->values[LC_KNOB_##name])
+
 /* In a mixed batch, sequences with at most this many queries are the short ones. */
 enum { LC_SHORT_QUERIES = 16 };
+
+typedef struct lc_model lc_model;
 
 /* One pass of a variant. A mixed batch runs the lowering's passes twice: on its long sequences, then on its short ones.
  */
@@ -16,10 +21,11 @@ typedef struct {
     int index;
     bool first, last; /* for its sequences */
     int least_queries, most_queries;
+    const lc_model *model;
 } lc_step;
 
 int lc_step_count(const lc_job *job, const lc_lowering *lowering);
-lc_step lc_step_at(const lc_job *job, const lc_lowering *lowering, int index);
+lc_step lc_step_at(const lc_job *job, const lc_model *model, const lc_lowering *lowering, int index);
 
 /* What a setting of the knobs takes of the GPU. */
 typedef struct {
@@ -27,6 +33,42 @@ typedef struct {
     int spare_registers;    /* of each multiplying thread, by estimate */
     int consumer_registers; /* of the Hopper template */
 } lc_resources;
+
+/* What the cost model needs to know of a kernel. */
+typedef struct {
+    double pair_flops;    /* of the products, for one row and one column */
+    double rows, columns; /* in the whole problem, over all heads */
+    double row_bytes;     /* read and written for a row */
+    double column_bytes;  /* read for a column of a tile */
+    double added_bytes;   /* added atomically for a column of a tile */
+    double result_floats; /* that a row accumulates */
+    double other_bytes;   /* of memory traffic in the small kernels that these knobs call for */
+} lc_work;
+
+/* One kind of kernel over a lowering. Arrays go by the template. */
+struct lc_model {
+    bool transposed;                          /* the keys are the rows */
+    bool fused;                               /* a backward kernel that also adds up its columns' gradients */
+    const lc_knob_id *knobs[LC_PORTABLE + 1]; /* those beside the tile's shape, up to LC_KNOB_COUNT */
+    const char *(*fit[LC_PORTABLE + 1])(const lc_step *, const lc_knobs *, const lc_pass_facts *, lc_resources *);
+    lc_work (*work)(const lc_step *, const lc_knobs *);
+};
+
+extern const lc_model lc_forward_model;
+
+/* For a model's `fit`. Both take the shared memory from `r` and fill in the rest. `registers` are those of a thread's
+ * accumulators and operands. */
+const char *lc_fit_hopper_block(const lc_step *step, const lc_knobs *knobs, int registers, lc_resources *r);
+const char *lc_fit_portable_block(const lc_step *step, const lc_knobs *knobs, int registers, lc_resources *r);
+/* An upper bound on the size of a RowTable, which the templates assert. */
+int lc_row_table_bytes(const lc_knobs *knobs, const lc_pass_facts *facts);
+
+/* How the portable template's warps, or those of one role, share a tile. All zero if they cannot. */
+typedef struct {
+    int row_warps, key_warps, strips, warp_keys;
+} lc_warp_shares;
+
+lc_warp_shares lc_share_tile(const lc_knobs *knobs);
 
 lc_tile_shape lc_shape_of(const lc_knobs *knobs);
 /* The bytes in a slab of a tile whose rows have this many; SharedTile has the layout. */
@@ -43,24 +85,49 @@ const char *lc_why_unfit(const lc_step *step, const lc_knobs *knobs, const lc_pa
 double lc_estimate_us(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts,
                       const lc_resources *resources, const lc_census *census);
 
+typedef struct {
+    lc_step step;
+    lc_knobs knobs;
+    lc_pass_facts facts;
+    lc_resources resources;
+} lc_kernel;
+
 /* A variant with its lowering at hand. */
 typedef struct {
     lc_lowering **lowerings; /* owned */
     const lc_lowering *lowering;
     int step_count;
-    struct {
-        lc_step step;
-        lc_knobs knobs;
-        lc_pass_facts facts;
-        lc_resources resources;
-    } steps[LC_MAX_PASSES];
+    lc_kernel steps[LC_MAX_PASSES];
 } lc_resolved_variant;
 
 /* Fails if the variant cannot serve the job. The caller frees out->lowerings with lc_lowerings_free, even then. */
-lacuna_status lc_resolve_variant(const lc_job *job, const lc_variant *variant, lc_resolved_variant *out,
-                                 lacuna_error *err);
+lacuna_status lc_resolve_variant(const lc_job *job, const lc_model *model, const lc_variant *variant,
+                                 lc_resolved_variant *out, lacuna_error *err);
 
-lacuna_status lc_attention_choices(const lc_job *job, lc_choices **out, lacuna_error *err);
+lacuna_status lc_model_choices(const lc_job *job, const lc_model *model, lc_choices **out, lacuna_error *err);
+
+/* Returns the region's index. */
+int lc_add_region(lc_manifest *manifest, lc_formula bytes, bool cleared);
+/* Adds the launches that build a lowering's views, if it has any. */
+void lc_add_preparation(const lc_job *job, const lc_lowering *lowering, lc_program *program);
+
+/* The regions that deal out items and hold their splits' results. */
+typedef struct {
+    int counters, partials;
+} lc_schedule_regions;
+
+/* A row of a split's result has `row_bytes`. */
+lc_schedule_regions lc_add_schedule_regions(const lc_kernel *kernels, int count, int row_bytes, lc_manifest *manifest);
+
+bool lc_is_hopper(const lc_kernel *kernel);
+/* Adds a pass's launch, and starts its unit with the constants, pattern code and tensor maps that all passes have.
+ * `row_tensors` is 1 if the rows load only q, and 2 if they also load grad_out, or k and v. */
+void lc_begin_pass(lc_unit *unit, const lc_kernel *kernel, const char *entry, lc_schedule_regions regions,
+                   int row_tensors, lc_program *program);
+/* Ends that unit, which has defined combine_row if the pass is split. */
+void lc_end_pass(lc_unit *unit, const lc_kernel *kernel, lc_program *program);
+
+lacuna_status lc_attention_least_work(const lc_job *job, double *flops, double *bytes, lacuna_error *err);
 lacuna_status lc_attention_program(const lc_job *job, const lc_variant *variant, lc_program *program,
                                    lacuna_error *err);
 

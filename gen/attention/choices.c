@@ -11,14 +11,8 @@ enum { SAMPLED_ITEMS = 12, KEPT_FOR_A_SHAPE = 8, KEPT_FOR_A_PASS = 96 };
 static const double REPEAT_PENALTY = 0.025;  /* on each further setting of one shape, so that others get their turn */
 static const double HOPELESS_LOWERING = 2.5; /* times the best estimate */
 
-/* The knobs that shape a tile, which need a census, and the others that each template reads. */
+/* The knobs that shape a tile, which need a census. */
 static const lc_knob_id shape_knobs[] = {LC_KNOB_TEMPLATE, LC_KNOB_ROWS, LC_KNOB_KEYS, LC_KNOB_PACK, LC_KNOB_COUNT};
-static const lc_knob_id other_knobs[][10] = {
-    [LC_HOPPER] = {LC_KNOB_STAGES, LC_KNOB_Q_STAGES, LC_KNOB_TMA, LC_KNOB_SPLIT, LC_KNOB_TURNS, LC_KNOB_SKIP_MASKED,
-                   LC_KNOB_NEAR_HEADS, LC_KNOB_LOADER_REGISTERS, LC_KNOB_COUNT},
-    [LC_PORTABLE] = {LC_KNOB_WARPS, LC_KNOB_STAGES, LC_KNOB_SPLIT, LC_KNOB_SKIP_MASKED, LC_KNOB_NEAR_HEADS,
-                     LC_KNOB_COUNT},
-};
 
 /* Sets the listed knobs to their combination of that number. Returns false past the last. */
 static bool combination(const lc_knob_id *list, int number, lc_knobs *knobs) {
@@ -66,21 +60,29 @@ static bool is_natural_pack(const lacuna_problem *problem, const lc_knobs *knobs
     return true;
 }
 
+/* A loop over a group's heads joins their items. */
+static lc_census with_head_loop(lc_census census, const lacuna_problem *problem, const lc_knobs *knobs) {
+    int heads = knobs->values[LC_KNOB_HEAD_LOOP] ? problem->heads / problem->kv_heads : 1;
+    census.items /= heads, census.live_items /= heads, census.longest_item_tiles *= heads;
+    return census;
+}
+
 static void add_shape(const lc_step *step, lc_knobs knobs, const lacuna_input *inputs, lc_candidate **all) {
     lc_pass_facts facts;
     if (!is_natural_pack(&step->job.problem, &knobs) || lc_why_shape_unfit(step, &knobs, &facts))
         return;
     lc_census census = {.items = -1};
     lc_candidate *found = NULL;
-    for (int number = 0; combination(other_knobs[knobs.values[LC_KNOB_TEMPLATE]], number, &knobs); number++) {
+    for (int number = 0; combination(step->model->knobs[knobs.values[LC_KNOB_TEMPLATE]], number, &knobs); number++) {
         lc_resources resources;
         if (lc_why_unfit(step, &knobs, &facts, &resources))
             continue;
         if (census.items < 0)
             census = lc_take_census(step->pass, lc_shape_of(&knobs), knobs.values[LC_KNOB_PACK], &step->job.problem,
                                     inputs, SAMPLED_ITEMS);
-        if (!is_pointless(step, &knobs, &facts, &census))
-            arrput(found, ((lc_candidate){knobs, lc_estimate_us(step, &knobs, &facts, &resources, &census)}));
+        lc_census looped = with_head_loop(census, &step->job.problem, &knobs);
+        if (!is_pointless(step, &knobs, &facts, &looped))
+            arrput(found, ((lc_candidate){knobs, lc_estimate_us(step, &knobs, &facts, &resources, &looped)}));
     }
     keep_best(&found, KEPT_FOR_A_SHAPE);
     for (int i = 0; i < arrlen(found); i++) {
@@ -102,14 +104,14 @@ static lacuna_status list_step(const lc_step *step, lc_candidate **out, lacuna_e
 }
 
 /* Adds the lowering to `all`, unless some pass has no setting or its estimate passes `limit_us`. */
-static lacuna_status add_lowering(const lc_job *job, const lc_lowering *lowering, double limit_us, lc_choices **all,
-                                  lacuna_error *err) {
+static lacuna_status add_lowering(const lc_job *job, const lc_model *model, const lc_lowering *lowering,
+                                  double limit_us, lc_choices **all, lacuna_error *err) {
     lc_choices choices = {0};
     snprintf(choices.lowering, sizeof choices.lowering, "%s", lc_lowering_name(lowering));
     lacuna_status status = LACUNA_OK;
     bool usable = lc_step_count(job, lowering) <= LC_MAX_PASSES;
     while (usable && choices.pass_count < lc_step_count(job, lowering)) {
-        lc_step step = lc_step_at(job, lowering, choices.pass_count);
+        lc_step step = lc_step_at(job, model, lowering, choices.pass_count);
         lc_candidate **candidates = &choices.candidates[choices.pass_count++];
         status = list_step(&step, candidates, err);
         usable = !status && *candidates && (choices.estimate_us += (*candidates)->estimate_us) <= limit_us;
@@ -121,14 +123,14 @@ static lacuna_status add_lowering(const lc_job *job, const lc_lowering *lowering
     return status;
 }
 
-lacuna_status lc_attention_choices(const lc_job *job, lc_choices **out, lacuna_error *err) {
+lacuna_status lc_model_choices(const lc_job *job, const lc_model *model, lc_choices **out, lacuna_error *err) {
     lc_lowering **lowerings = NULL;
-    lacuna_status status = lc_lower(job->pattern, false, &lowerings, err);
+    lacuna_status status = lc_lower(job->pattern, model->transposed, &lowerings, err);
     double best_us = INFINITY;
     for (int i = 0; !status && i < arrlen(lowerings); i++) {
         bool is_last_resort = !*out && i + 1 == arrlen(lowerings);
         if (lc_lowering_is_tight(lowerings[i]) || is_last_resort)
-            status = add_lowering(job, lowerings[i], best_us * HOPELESS_LOWERING, out, err);
+            status = add_lowering(job, model, lowerings[i], best_us * HOPELESS_LOWERING, out, err);
         if (*out)
             best_us = fmin(best_us, arrlast(*out).estimate_us);
     }

@@ -6,13 +6,12 @@
 
 #include "gen/attention/attention.h"
 
-#define KNOB(name) (knobs->values[LC_KNOB_##name])
-
 static const double LAUNCH_US = 2.5, MEMORY_LATENCY_US = 0.8;
 static const double SOFTMAX_FLOPS = 210;           /* what one score's softmax costs beside the products, on Hopper */
 static const double TILE_KEYS = 12;                /* a tile's fixed cost, in keys */
 static const double TEST_FLOPS = 400;              /* one atom on one element */
 static const double L2_TO_MEMORY = 1.4;            /* the ratio of their bandwidths on an H200, where it is least */
+static const double ATOMIC_TO_READ = 1.3;          /* what adding a byte costs L2, beside reading one */
 static const double LEAST_L2_BYTES_PER_US = 2.2e4; /* for each multiprocessor */
 
 static bool gathers(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts) {
@@ -27,7 +26,7 @@ static double rate(const lc_step *step, const lc_knobs *knobs, const lc_pass_fac
     const lc_target *target = step->job.target;
     double peak = target->flops * 1.21e-6 / target->sm_count;
     if (KNOB(TEMPLATE) == LC_HOPPER) {
-        int groups = KNOB(ROWS) / 64 * r->blocks_per_sm; /* more of them hide more of the softmax */
+        int groups = (r->threads / 128 - 1) * r->blocks_per_sm; /* more of them hide more of the softmax */
         return peak *
                (groups == 1   ? 0.6
                 : groups == 2 ? 1
@@ -56,6 +55,7 @@ double lc_estimate_us(const lc_step *step, const lc_knobs *knobs, const lc_pass_
     const lacuna_problem *p = &step->job.problem;
     const lc_target *target = step->job.target;
     bool hopper = KNOB(TEMPLATE) == LC_HOPPER;
+    lc_work work = step->model->work(step, knobs);
     double sms = target->sm_count, rows = KNOB(ROWS), keys = KNOB(KEYS), tiles = census->tiles;
     double whole_items = fmax(step->last ? census->items : census->live_items, 1);
     double splits = fmax(fmin(floor(sms * KNOB(SPLIT) / fmax(census->items, 1)), census->longest_item_tiles), 1);
@@ -64,32 +64,32 @@ double lc_estimate_us(const lc_step *step, const lc_knobs *knobs, const lc_pass_
     /* Arithmetic, in microseconds of one multiprocessor. */
     double per_us = rate(step, knobs, facts, resources), softmax = SOFTMAX_FLOPS * (hopper ? 1 : 0.5);
     double masking = KNOB(SKIP_MASKED) ? (p->dim <= 64 ? 0.2 : 0.32) : 0.3;
-    double tile_flops = tiles * rows * (keys + TILE_KEYS) * (2 * (p->dim + p->value_dim) + softmax) +
+    double tile_flops = tiles * rows * (keys + TILE_KEYS) * (work.pair_flops + softmax) +
                         census->masked_tiles * rows * keys * softmax * masking + census->tested_elements * TEST_FLOPS;
-    double item_us = rows * (p->value_dim + 112) * 320 / per_us + 0.1;
+    double item_us = rows * (work.result_floats + 112) * 320 / per_us + 0.1;
     /* With too few query buffers the next item's queries arrive late, unless another block fills the gap. */
     bool waits = KNOB(Q_STAGES) <= 1 || (KNOB(Q_STAGES) == 2 && tiles_in_item < 2.5);
     item_us += waits ? 2 * MEMORY_LATENCY_US / (resources->blocks_per_sm * resources->blocks_per_sm) : 0;
     double busy_us = tile_flops / per_us + items * item_us + (census->items - whole_items) * 0.5;
 
     /* Memory. Each key comes from memory once, and from L2 for every tile that holds it. */
-    double key_bytes = (p->dim + p->value_dim) * lc_cache_element_bytes(p), loaded = census->loaded_keys * key_bytes;
-    double row_bytes = p->dim * 2 + p->value_dim * lc_out_element_bytes(p) * (step->first ? 1 : 2);
-    double live_rows = fmin(whole_items * rows, (double)p->batch * p->q_len * p->heads);
-    double traffic = live_rows * (row_bytes + (splits > 1 ? splits * p->value_dim * 8 : 0));
-    double distinct = fmin(loaded, (double)p->batch * p->k_len * p->kv_heads * key_bytes);
+    double loaded = census->loaded_keys * work.column_bytes, added = census->loaded_keys * work.added_bytes;
+    double live_rows = fmin(whole_items * rows, work.rows);
+    double traffic = live_rows * (work.row_bytes + (splits > 1 ? splits * work.result_floats * 8 : 0));
+    double distinct = fmin(loaded + 2 * added, work.columns * (work.column_bytes + 2 * work.added_bytes));
     double bandwidth = target->bytes_per_second * 1e-6,
            l2 = fmax(bandwidth * L2_TO_MEMORY, LEAST_L2_BYTES_PER_US * sms);
     double resident = fmin(items, sms * resources->blocks_per_sm);
     double in_flight = resident * (KNOB(STAGES) - (hopper ? 0.5 : 1)) * loaded / fmax(tiles, 1);
-    double memory_us = fmax((distinct + traffic) / bandwidth, (loaded + traffic) / l2);
+    double memory_us = fmax((distinct + traffic) / bandwidth, (loaded + traffic + added * ATOMIC_TO_READ) / l2);
     memory_us = fmax(memory_us, loaded * MEMORY_LATENCY_US / fmax(in_flight, 1));
 
     /* Few items leave multiprocessors idle, in the last round or behind the longest item. */
     double rounds = ceil(items / sms), even_us = busy_us / items * (rounds > 8 ? items / sms + 0.5 : rounds);
     double longest_us = census->longest_item_tiles / splits * tile_flops / fmax(tiles, 1) / per_us;
     double compute_us = fmax(even_us, longest_us);
-    double fixed_us = LAUNCH_US * (1 + (KNOB(SPLIT) > 0) + 0.6 * hopper) + 2 * MEMORY_LATENCY_US;
+    double fixed_us =
+        LAUNCH_US * (1 + (KNOB(SPLIT) > 0) + 0.6 * hopper) + 2 * MEMORY_LATENCY_US + work.other_bytes / bandwidth;
     /* The two overlap, though never fully. */
     return (fmax(compute_us, memory_us) + 0.1 * fmin(compute_us, memory_us) + fixed_us) *
            preference(step, knobs, facts, resources);

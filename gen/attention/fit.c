@@ -3,8 +3,6 @@
 
 #include "gen/attention/attention.h"
 
-#define KNOB(name) (knobs->values[LC_KNOB_##name])
-
 enum {
     REGISTERS_PER_SM = 65536,
     RESERVED_SHARED_BYTES = 1024, /* what the driver keeps of each block */
@@ -29,6 +27,8 @@ const char *lc_why_shape_unfit(const lc_step *step, const lc_knobs *knobs, lc_pa
         return "template, rows, keys and pack must be set";
     if (problem->heads / problem->kv_heads % KNOB(PACK) || KNOB(PACK) > KNOB(ROWS))
         return "pack must divide the query heads of a group, and fit in the rows";
+    if (step->model->transposed && KNOB(PACK) > 1)
+        return "a tile of keys holds one head";
     if (KNOB(TEMPLATE) == LC_HOPPER && step->job.target->arch != 90)
         return "the Hopper template runs on sm_90 only";
     if (KNOB(TEMPLATE) == LC_HOPPER && (KNOB(ROWS) % 64 || problem->options & LACUNA_FP8_CACHE))
@@ -42,13 +42,9 @@ const char *lc_why_shape_unfit(const lc_step *step, const lc_knobs *knobs, lc_pa
     return NULL;
 }
 
-/* An upper bound on the size of a RowTable, which the templates assert. */
-static int row_table_bytes(int rows, int walkers, const lc_pass_facts *facts) {
-    return 96 + rows * 4 + (walkers * 8 + rows * 4) * facts->row_values;
-}
-
-static int cache_tile_bytes(const lacuna_problem *problem, const lc_knobs *knobs) {
-    return KNOB(KEYS) * (problem->dim + problem->value_dim) * lc_cache_element_bytes(problem);
+int lc_row_table_bytes(const lc_knobs *knobs, const lc_pass_facts *facts) {
+    int walkers = KNOB(TEMPLATE) == LC_HOPPER ? 4 : KNOB(WARPS);
+    return 96 + KNOB(ROWS) * 4 + (walkers * 8 + KNOB(ROWS) * 4) * facts->row_values;
 }
 
 static int blocks_in_shared_memory(const lc_target *target, int shared_bytes) {
@@ -57,39 +53,40 @@ static int blocks_in_shared_memory(const lc_target *target, int shared_bytes) {
                : target->shared_bytes_per_sm / (shared_bytes + RESERVED_SHARED_BYTES);
 }
 
-static const char *fit_hopper(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts, lc_resources *r) {
-    const lacuna_problem *problem = &step->job.problem;
-    int groups = KNOB(ROWS) / 64;
+const char *lc_fit_hopper_block(const lc_step *step, const lc_knobs *knobs, int registers, lc_resources *r) {
+    int groups = KNOB(ROWS) / 64 * (KNOB(ROLES) ? 2 : 1);
     if (!KNOB(Q_STAGES) || !KNOB(LOADER_REGISTERS) || KNOB(WARPS))
         return "the Hopper template needs q_stages and loader_registers, and takes no warps";
     if (KNOB(TURNS) && groups == 1)
         return "one warpgroup has none to take turns with";
+    if (groups > 3)
+        return "a block has at most three warpgroups that multiply";
     r->threads = 128 * (groups + 1);
-    r->shared_bytes = KNOB(Q_STAGES) * (KNOB(ROWS) * problem->dim * 2 + row_table_bytes(KNOB(ROWS), 4, facts) + 24) +
-                      KNOB(STAGES) * (cache_tile_bytes(problem, knobs) + 48) + 16;
     r->blocks_per_sm = MIN(blocks_in_shared_memory(step->job.target, r->shared_bytes), groups == 1 ? 2 : 1);
     /* setmaxnreg deals out what the block got at its launch. With one consumer that is half a multiprocessor's. */
     int at_launch = REGISTERS_PER_SM / (groups == 1 ? 512 : r->threads) / 8 * 8;
     r->consumer_registers = (at_launch * (groups + 1) - KNOB(LOADER_REGISTERS)) / groups / 8 * 8;
-    r->spare_registers = r->consumer_registers - problem->value_dim / 2 - KNOB(KEYS) * 3 / 4 - HOPPER_OTHER_REGISTERS;
+    r->spare_registers = r->consumer_registers - registers - HOPPER_OTHER_REGISTERS;
     return NULL;
 }
 
-static const char *fit_portable(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts,
-                                lc_resources *r) {
-    const lacuna_problem *problem = &step->job.problem;
+lc_warp_shares lc_share_tile(const lc_knobs *knobs) {
+    int warps = KNOB(WARPS) / (KNOB(ROLES) ? 2 : 1), row_warps = MIN(KNOB(ROWS) / 16, warps);
+    if (warps == 0)
+        return (lc_warp_shares){0};
+    int key_warps = warps / row_warps, strips = KNOB(ROWS) / 16 / row_warps;
+    if (KNOB(KEYS) % (16 * key_warps) || strips > 2)
+        return (lc_warp_shares){0};
+    return (lc_warp_shares){row_warps, key_warps, strips, KNOB(KEYS) / key_warps};
+}
+
+const char *lc_fit_portable_block(const lc_step *step, const lc_knobs *knobs, int registers, lc_resources *r) {
     if (!KNOB(WARPS) || KNOB(Q_STAGES) || KNOB(TMA) || KNOB(TURNS) || KNOB(LOADER_REGISTERS))
         return "the portable template needs warps, and takes no q_stages, tma, turns or loader_registers";
-    int row_warps = MIN(KNOB(ROWS) / 16, KNOB(WARPS)), key_warps = KNOB(WARPS) / row_warps;
-    int strips = KNOB(ROWS) / 16 / row_warps, warp_keys = KNOB(KEYS) / key_warps;
-    if (KNOB(KEYS) % (16 * key_warps) || strips > 2)
+    if (!lc_share_tile(knobs).strips)
         return "each warp takes keys by 16, and at most 32 rows";
-    int handover_bytes = MAX(KNOB(WARPS) - row_warps, 1) * (problem->value_dim / 2 + 4) * 128;
     r->threads = 32 * KNOB(WARPS);
-    r->shared_bytes = KNOB(ROWS) * problem->dim * 2 +
-                      MAX(KNOB(STAGES) * cache_tile_bytes(problem, knobs), handover_bytes) + KNOB(STAGES) * 20 +
-                      row_table_bytes(KNOB(ROWS), KNOB(WARPS), facts) + 16;
-    int needed = strips * (problem->value_dim + warp_keys) / 2 + PORTABLE_OTHER_REGISTERS;
+    int needed = registers + PORTABLE_OTHER_REGISTERS;
     int in_registers = MAX(REGISTERS_PER_SM / (r->threads * roundup(needed, 8)), 1);
     r->blocks_per_sm = MIN(blocks_in_shared_memory(step->job.target, r->shared_bytes), in_registers);
     r->spare_registers = MIN(REGISTERS_PER_SM / (r->threads * MAX(r->blocks_per_sm, 1)) / 8 * 8, 255) - needed;
@@ -103,7 +100,11 @@ const char *lc_why_unfit(const lc_step *step, const lc_knobs *knobs, const lc_pa
         return "stages and near_heads must be set";
     if (KNOB(SPLIT) && step->job.problem.options & LACUNA_PINNED)
         return "a pinned plan does not split its keys";
-    const char *reason = (KNOB(TEMPLATE) == LC_HOPPER ? fit_hopper : fit_portable)(step, knobs, facts, resources);
+    if (KNOB(SKIP_MASKED) && step->job.problem.options & LACUNA_DROPOUT)
+        return "skip_masked does not go with dropout";
+    if ((KNOB(HEAD_LOOP) || KNOB(ROLES)) && !step->model->transposed)
+        return "head_loop and roles are for passes over tiles of keys";
+    const char *reason = step->model->fit[KNOB(TEMPLATE)](step, knobs, facts, resources);
     if (reason)
         return reason;
     if (resources->blocks_per_sm == 0)
