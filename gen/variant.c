@@ -11,6 +11,7 @@
 
 static const lc_operation *const operations[] = {
     [LACUNA_ATTENTION] = &lc_attention,
+    [LACUNA_BACKWARD] = &lc_backward,
     [LACUNA_MERGE] = &lc_merge,
     [LACUNA_APPEND] = &lc_append,
 };

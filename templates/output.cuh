@@ -6,13 +6,6 @@
 
 typedef float Accumulator[VALUE_DIM / 2];
 
-// Writes one half's row of floats straight from the registers: four lanes fill a 32-byte sector.
-DEVICE void store_float32_row(char *row, const Accumulator &o, int half) {
-    UNROLL
-    for (int i = half * 2; i < VALUE_DIM / 2; i += 4)
-        store_pair<true>(row, column_of(bit_of(i)), {o[i], o[i + 1]});
-}
-
 // Rounds the strip and passes it through its own rows of the query tile, so that each lane writes 16 bytes of a row.
 // `written` has bit 4 * (r % 8) + r / 8 set for each row r to write.
 DEVICE void store_rounded_rows(const Accumulator &o, const lc_params &params, const RowTable &rows, int strip_row,

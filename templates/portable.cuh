@@ -48,12 +48,19 @@ template <int COUNT, bool TRANSPOSED> DEVICE Fragment load_matrices(u32 address)
     return f;
 }
 
-// The three loads below take the block at `row`, a multiple of 16, and at columns 16 * step onwards.
+// The loads below take the block at `row`, a multiple of 16, and at columns 16 * step onwards.
 
 // As a.
 template <class Layout> DEVICE Fragment load_left(u32 tile, int row, int step) {
     const int lane = lane_index();
     return load_matrices<4, false>(tile + row * Layout::SWIZZLE + Layout::offset(lane % 16, 2 * step + lane / 16));
+}
+
+// As a, in a product that sums over the tile's rows.
+template <class Layout> DEVICE Fragment load_left_transposed(u32 tile, int row, int step) {
+    const int lane = lane_index();
+    return load_matrices<4, true>(tile + row * Layout::SWIZZLE +
+                                  Layout::offset(lane / 16 * 8 + lane % 8, 2 * step + lane / 8 % 2));
 }
 
 // As b, in a product that sums over the tile's columns.

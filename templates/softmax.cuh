@@ -11,6 +11,13 @@ DEVICE constexpr int half_of(int index) { return index / 2 % 2; }
 DEVICE constexpr int bit_of(int index) { return index / 4 * 2 + index % 2; }
 DEVICE int row_in_strip(int half) { return lane_index() / 4 + half * 8; }
 
+// Writes one half's row of floats straight from the registers: four lanes fill a 32-byte sector.
+template <int N> DEVICE void store_float32_row(char *row, const float (&values)[N], int half) {
+    UNROLL
+    for (int i = half * 2; i < N; i += 4)
+        store_pair<true>(row, column_of(bit_of(i)), {values[i], values[i + 1]});
+}
+
 // Where a strip lies in the tile.
 struct Strip {
     int row, column;
@@ -96,6 +103,7 @@ struct StripDropout {
 template <int N> struct StripMask {
     Bits words[2];
 
+    DEVICE StripMask() : words{~Bits(0), ~Bits(0)} {}
     DEVICE StripMask(const lc_params &params, const RowTable &rows, const Tile &tile, Strip strip) {
         constexpr Bits ALL = ~Bits(0) >> (8 * sizeof(Bits) - N / 2);
         const int shift = strip.column / 4;

@@ -1,0 +1,106 @@
+/* What the backward kernels take of a GPU, and what they do for a row and a column. */
+#include <sys/param.h>
+
+#include "gen/backward/backward.h"
+
+bool lc_leaves_copies(const lc_step *step, const lc_knobs *knobs) {
+    return step->model->transposed && !KNOB(HEAD_LOOP) && step->job.problem.heads > step->job.problem.kv_heads;
+}
+
+/* The sizes of an OperandPair, of the exchange tiles, and of ColumnNotes with a Message and its barriers. */
+static int operand_bytes(const lacuna_problem *problem, int height) {
+    return roundup(height * problem->dim * 2, 1024) + roundup(height * problem->value_dim * 2, 1024);
+}
+
+static int exchange_bytes(const lc_model *model, const lc_knobs *knobs) {
+    return model->fused ? KNOB(ROWS) * KNOB(KEYS) * 2 * (model->transposed ? 1 : 2) : 16;
+}
+
+static int note_bytes(const lc_model *model, const lc_knobs *knobs) {
+    return KNOB(KEYS) * (8 * model->transposed + 4 * model->fused) + 80;
+}
+
+/* For a strip of `keys` columns: its rows' gradients, its scores and the gradient of its weights. */
+static int strip_registers(const lc_step *step, const lc_knobs *knobs, int keys) {
+    const lacuna_problem *problem = &step->job.problem;
+    int sums = (problem->dim + (step->model->transposed && !KNOB(ROLES) ? problem->value_dim : 0)) / 2;
+    /* Once the scores are packed, a piece of the columns' gradient takes their place. */
+    return sums + MAX(keys, step->model->fused ? keys / 2 + lc_swizzle_bytes(problem->dim * 2) / 4 : 0);
+}
+
+static const char *why_knobs_unfit(const lc_step *step, const lc_knobs *knobs) {
+    const lacuna_problem *problem = &step->job.problem;
+    if (KNOB(TURNS) || KNOB(SKIP_MASKED))
+        return "the backward kernels take no turns or skip_masked";
+    if (KNOB(HEAD_LOOP) && (problem->heads == problem->kv_heads || lc_uses(step->job.pattern->mask, LC_HEAD)))
+        return "head_loop needs a group of heads that share their mask";
+    return NULL;
+}
+
+static const char *fit_hopper(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts, lc_resources *r) {
+    const lacuna_problem *problem = &step->job.problem;
+    if (step->model->fused && KNOB(KEYS) % 64)
+        return "a fused kernel on Hopper takes keys by 64";
+    r->shared_bytes = KNOB(Q_STAGES) * (operand_bytes(problem, KNOB(ROWS)) + 16) +
+                      KNOB(STAGES) * (operand_bytes(problem, KNOB(KEYS)) + note_bytes(step->model, knobs)) +
+                      2 * exchange_bytes(step->model, knobs) +
+                      (KNOB(Q_STAGES) + 1) * (lc_row_table_bytes(knobs, facts) + 16) + 16;
+    r->shared_bytes = roundup(r->shared_bytes, 1024);
+    const char *reason = why_knobs_unfit(step, knobs);
+    return reason ? reason : lc_fit_hopper_block(step, knobs, strip_registers(step, knobs, KNOB(KEYS)), r);
+}
+
+static const char *fit_portable(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts,
+                                lc_resources *r) {
+    const lacuna_problem *problem = &step->job.problem;
+    lc_warp_shares shares = lc_share_tile(knobs);
+    int handover_bytes = roundup((shares.key_warps > 1 ? KNOB(WARPS) : 1) * problem->dim * 64, 1024);
+    r->shared_bytes = operand_bytes(problem, KNOB(ROWS)) +
+                      MAX(KNOB(STAGES) * operand_bytes(problem, KNOB(KEYS)), handover_bytes) +
+                      exchange_bytes(step->model, knobs) + KNOB(STAGES) * note_bytes(step->model, knobs) +
+                      lc_row_table_bytes(knobs, facts) + 16;
+    r->shared_bytes = roundup(r->shared_bytes, 1024);
+    /* A step's fragments are loaded while its scores are not yet live. */
+    int registers = shares.strips * strip_registers(step, knobs, shares.warp_keys) - 24;
+    const char *reason = why_knobs_unfit(step, knobs);
+    return reason ? reason : lc_fit_portable_block(step, knobs, registers, r);
+}
+
+static lc_work work(const lc_step *step, const lc_knobs *knobs) {
+    const lacuna_problem *p = &step->job.problem;
+    bool transposed = step->model->transposed, fused = step->model->fused, copies = lc_leaves_copies(step, knobs);
+    double both = p->dim + p->value_dim, owned = transposed ? both : p->dim,
+           added = !fused       ? 0
+                   : transposed ? p->dim
+                                : both;
+    double queries = (double)p->batch * p->q_len * p->heads, keys = (double)p->batch * p->k_len * p->kv_heads;
+    lc_work w = {.pair_flops = 2 * (both + owned + added + KNOB(ROLES) * p->dim),
+                 .rows = !transposed ? queries
+                         : copies    ? keys * p->heads / p->kv_heads
+                                     : keys,
+                 .columns = transposed ? queries : keys,
+                 .row_bytes = both * 2 + owned * (step->last && !copies ? lc_out_element_bytes(p) : 8),
+                 .column_bytes = both * 2,
+                 .added_bytes = added * 4,
+                 .result_floats = owned};
+    /* Atomic sums are cleared first, and then read and rounded. */
+    if (step->last)
+        w.other_bytes =
+            w.columns * added * (8 + lc_out_element_bytes(p)) + copies * keys * both * lc_out_element_bytes(p);
+    return w;
+}
+
+static const lc_knob_id hopper_knobs[] = {LC_KNOB_STAGES, LC_KNOB_Q_STAGES,         LC_KNOB_TMA,
+                                          LC_KNOB_SPLIT,  LC_KNOB_LOADER_REGISTERS, LC_KNOB_HEAD_LOOP,
+                                          LC_KNOB_ROLES,  LC_KNOB_NEAR_HEADS,       LC_KNOB_COUNT};
+static const lc_knob_id portable_knobs[] = {LC_KNOB_WARPS, LC_KNOB_STAGES,     LC_KNOB_SPLIT, LC_KNOB_HEAD_LOOP,
+                                            LC_KNOB_ROLES, LC_KNOB_NEAR_HEADS, LC_KNOB_COUNT};
+
+#define MODEL(transposed, fused)                                                                                       \
+    {                                                                                                                  \
+        transposed, fused, {[LC_HOPPER] = hopper_knobs, [LC_PORTABLE] = portable_knobs},                               \
+            {[LC_HOPPER] = fit_hopper, [LC_PORTABLE] = fit_portable}, work                                             \
+    }
+
+const lc_model lc_backward_models[2][2] = {{MODEL(false, false), MODEL(false, true)},
+                                           {MODEL(true, false), MODEL(true, true)}};

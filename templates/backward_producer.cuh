@@ -1,0 +1,140 @@
+// The producer warpgroup of the backward kernel on Hopper: it takes items, finds their tiles and loads them.
+//
+// Generated for this file: QUERY_MAP and key_map(part), the indices of the tensor maps of the rows' and the columns'
+// first operands, or -1. The second operand's follows each.
+#pragma once
+#include "templates/backward_operands.cuh"
+#include "templates/hopper_loads.cuh"
+
+// What comes with each buffer of columns.
+struct alignas(16) Message {
+    Visit visit;
+    bool gathered; // something went by cp.async, and so needs a fence before wgmma reads it
+    bool ends_item;
+    bool ends_stream; // it brings no columns
+};
+
+// An item's row table outlives its operands, so that the next item's can arrive while its gradients are written.
+constexpr int TABLES = Q_STAGES + 1;
+// Each loading warp arrives for both operands, and for the notes.
+constexpr int COLUMN_LOADS = HAS_NOTES ? 3 : 2;
+
+struct Shared {
+    OperandPair<ROWS> row_operands[Q_STAGES];
+    OperandPair<KEYS> columns[STAGES];
+    // Twice, so that one barrier for each tile is enough.
+    char exchange[2][FUSED ? EXCHANGED_TILES : 1][FUSED ? ExchangeTile::BYTES : 16];
+    ColumnNotes notes[STAGES];
+    Message messages[STAGES];
+    RingBarriers<Q_STAGES> row_ring;
+    RingBarriers<STAGES> column_ring;
+    RingBarriers<TABLES> table_ring; // a table is full once its item's first columns are
+    RowTable tables[TABLES];
+    bool has_item;
+};
+static_assert(sizeof(Shared) <= SHARED_BYTES, "the generator's count of shared memory is too low");
+
+class Producer {
+  public:
+    DEVICE Producer(const lc_params &params, Shared &shared) : params(params), shared(shared) {}
+
+    DEVICE void run() {
+        Schedule schedule(params);
+        // Each block starts with the item of its own index, and the counter deals out the others.
+        for (u32 count = blockIdx.x - gridDim.x; take_item(params, schedule, gridDim.x + count, shared.table_ring,
+                                                           table, shared.tables, shared.has_item);) {
+            RowTable &rows = shared.tables[table.slot];
+            if (threadIdx.x == 0)
+                count = atomicAdd((u32 *)params.regions[COUNTER_REGION] + COUNTER_INDEX, 1);
+            rows.fill(params, rows.item);
+            named_sync(PRODUCER_BARRIER, 128);
+            rows.take_hull();
+            send_item(rows);
+        }
+        shared.column_ring.wait_until_free(column);
+        if (threadIdx.x == 0)
+            shared.messages[column.slot].ends_stream = true;
+        for (int i = 0; i < COLUMN_LOADS; i++)
+            shared.column_ring.full[column.slot].arrive_as_warp();
+        commit_copies();
+        wait_for_copies<0>();
+    }
+
+  private:
+    const lc_params &params;
+    Shared &shared;
+    Ring<TABLES> table;
+    Ring<Q_STAGES> row;
+    Ring<STAGES> column;
+
+    DEVICE void send_item(const RowTable &rows) {
+        HeadWalk walk(rows);
+        Visit next = HeadWalk::start();
+        // The walk runs one tile ahead, to tell which is the last. Its first round has nothing to send.
+        for (int round = 0;; round++) {
+            const Visit visit = next;
+            const bool more = walk.next(params, rows, next);
+            if (round == 0 && more)
+                continue;
+            // An item with no tiles still has zeros to write in the last pass, or for a split. Other passes drop it.
+            if (round == 0 && !LAST_PASS && rows.item.splits == 1)
+                return named_sync(PRODUCER_BARRIER, 128); // before the row table is filled again
+            const bool starts = round <= 1, gathers_rows = starts && !rows_go_by_tma(rows);
+            send_columns(rows, visit, gathers_rows, !more);
+            if (starts)
+                send_rows(rows, gathers_rows); // their buffer comes free later than that of the columns
+            if (!more)
+                return table.advance();
+        }
+    }
+
+    DEVICE void send_columns(const RowTable &rows, const Visit &visit, bool gathers_rows, bool ends_item) {
+        const bool gathered = !goes_by_tma(params, rows, visit.tile);
+        Barrier &full = shared.column_ring.full[column.slot];
+        shared.column_ring.wait_until_free(column);
+        if (threadIdx.x == 0)
+            shared.messages[column.slot] = {visit, gathered || gathers_rows, ends_item, false};
+        OperandPair<KEYS> &to = shared.columns[column.slot];
+        load_cache<FirstColumns>(to.first, full, params, first_of(params.call, !TRANSPOSED), 0, rows, visit.tile,
+                                 gathered, visit.turn);
+        load_cache<SecondColumns>(to.second, full, params, second_of(params.call, !TRANSPOSED), 1, rows, visit.tile,
+                                  gathered, visit.turn);
+        if (HAS_NOTES) {
+            gather_notes(shared.notes[column.slot], params, rows, visit);
+            full.arrive_as_warp_after_copies();
+        }
+        column.advance();
+    }
+
+    static constexpr int ROW_STRIDE = QUERY_STRIDE ? QUERY_STRIDE : 1;
+
+    DEVICE bool rows_go_by_tma(const RowTable &rows) const {
+        if (QUERY_MAP < 0 || !params.maps_usable)
+            return false;
+        bool safe = box_is_present<ROW_STRIDE>(row_span(rows.item.sequence), row_tokens(params.call).capacity,
+                                               rows.item.first, TOKENS);
+        NO_UNROLL
+        for (int r = lane_index(); r < ROWS; r += 32)
+            safe &= sees_anything(rows, r);
+        return __all_sync(ALL_LANES, safe);
+    }
+
+    DEVICE void send_rows(const RowTable &rows, bool gathered) {
+        OperandPair<ROWS> &to = shared.row_operands[row.slot];
+        Barrier &full = shared.row_ring.full[row.slot];
+        shared.row_ring.wait_until_free(row);
+        row.advance();
+        if (QUERY_MAP < 0 || gathered) {
+            gather_row_operands(to, params, rows);
+            return full.arrive_as_warp_after_copies();
+        }
+        full.arrive_as_warp_expecting(threadIdx.x == 0 ? FirstRows::BYTES + SecondRows::BYTES : 0);
+        if (threadIdx.x == 0) {
+            const lc_tensor_map *maps = params.maps + max(QUERY_MAP, 0);
+            const Slot slot = slot_of(row_span(rows.item.sequence), rows.item.first);
+            const int head = row_head(rows.item, 0);
+            load_box<FirstRows, ROW_STRIDE>(shared_address(to.first), 0, maps[0], full, slot.entry, slot.row, head);
+            load_box<SecondRows, ROW_STRIDE>(shared_address(to.second), 0, maps[1], full, slot.entry, slot.row, head);
+        }
+    }
+};
