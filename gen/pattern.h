@@ -11,6 +11,7 @@ typedef struct lacuna_pattern {
     char *parameters; /* every parameter with its value, as "name=value" sorted by name and joined by spaces */
     char *defaults;   /* the same, with the script's default values */
     char hash[33];    /* of the canonical trees, tables and inputs, in hexadecimal */
+    const char *const *helpers; /* as in lacuna_pattern_details */
     lc_graph *graph;
     lc_expr mask;   /* a boolean, or an integer count that hides the key unless it is positive */
     lc_expr score;  /* a float; LC_SCORE itself if the script has no score function */

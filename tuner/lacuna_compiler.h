@@ -34,6 +34,7 @@ typedef struct {
     int32_t input_count;
     const lacuna_input_declaration *inputs; /* in the order of lacuna_call.inputs */
     int32_t sink_input;                     /* the input that holds a sink logit for each head, or -1 */
+    const char *const *helpers; /* the paths of the files that it required, ending with NULL; NULL if none */
 } lacuna_pattern_details;
 
 LACUNA_API void lacuna_pattern_info(const lacuna_pattern *pattern, lacuna_pattern_details *out);

@@ -22,8 +22,12 @@ lacuna_status lacuna_pattern_load_text(const char *name, const char *text, size_
 void lacuna_pattern_free(lacuna_pattern *pattern) { lc_pattern_free(pattern); }
 
 void lacuna_pattern_info(const lacuna_pattern *pattern, lacuna_pattern_details *out) {
-    *out = (lacuna_pattern_details){pattern->name, pattern->parameters, pattern->defaults, pattern->hash,
-                                    .sink_input = pattern->sink_input};
+    *out = (lacuna_pattern_details){pattern->name,
+                                    pattern->parameters,
+                                    pattern->defaults,
+                                    pattern->hash,
+                                    .sink_input = pattern->sink_input,
+                                    .helpers = pattern->helpers};
     out->inputs = lc_graph_inputs(pattern->graph, &out->input_count);
 }
 

@@ -1,6 +1,7 @@
 /* Finding scripts, as people save them, and `require`. */
 #include <errno.h>
 #include <limits.h>
+#include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -130,7 +131,19 @@ static bool find_helper(lua_State *lua, const char *name, char resolved[PATH_MAX
     return stat(resolved, &file) == 0 && S_ISREG(file.st_mode);
 }
 
+static void remember_helper(lc_script *script, const char *path) {
+    if (!script->helpers)
+        arrput(script->helpers, NULL);
+    for (char **known = script->helpers; *known; known++) {
+        if (strcmp(*known, path) == 0)
+            return;
+    }
+    arrlast(script->helpers) = strdup(path);
+    arrput(script->helpers, NULL);
+}
+
 static void load_helper(lua_State *lua, const char *path) {
+    remember_helper(lc_script_of(lua), path);
     char *text = NULL;
     size_t bytes = 0;
     lacuna_error err;

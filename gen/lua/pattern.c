@@ -152,6 +152,7 @@ static lacuna_status load_pattern(const char *source, const char *path, const ch
         return status;
     }
     identify(pattern);
+    pattern->helpers = (const char *const *)pattern->script->helpers;
     *out = pattern;
     return LACUNA_OK;
 }

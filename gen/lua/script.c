@@ -2,6 +2,7 @@
 #include "gen/lua/script.h"
 
 #include <ctype.h>
+#include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -200,5 +201,8 @@ void lc_script_close(lc_script *script) {
     lua_close(script->lua);
     pthread_mutex_destroy(&script->lock);
     free(script->folder);
+    for (int i = 0; i < arrlen(script->helpers); i++)
+        free(script->helpers[i]);
+    arrfree(script->helpers);
     free(script);
 }

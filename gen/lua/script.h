@@ -31,6 +31,7 @@ struct lc_script {
     bool loading;      /* the script's top level is running, so it may declare things */
     bool in_shipped;   /* and the innermost file that is running is a shipped one */
     char *folder;      /* where `require` finds helpers, with links resolved; NULL if nowhere */
+    char **helpers;    /* a stb_ds array of the files that it has read, which ends with NULL unless it is empty */
     int input_count;
     lc_input_declaration inputs[LACUNA_MAX_INPUTS];
     bool causal_samples[LACUNA_MAX_INPUTS];
