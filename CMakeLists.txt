@@ -29,6 +29,10 @@ add_subdirectory(runtime)
 add_subdirectory(gen)
 add_subdirectory(tuner)
 
+if(SKBUILD)
+  add_subdirectory(python)
+endif()
+
 if(LACUNA_TESTS)
   enable_testing()
   add_subdirectory(tests)
