@@ -5,6 +5,7 @@
 
 #include "gen/embedded.h"
 #include "gen/reference.h"
+#include "gen/retention.h"
 #include "runtime/error.h"
 #include "tuner/build.h"
 #include "tuner/mirror.h"
@@ -124,3 +125,5 @@ lacuna_status lacuna_check(const lacuna_pattern *pattern, const lacuna_problem *
         *relative_error = error;
     return status;
 }
+
+lacuna_retention lacuna_pattern_retention(const lacuna_pattern *pattern) { return lc_retention_of(pattern); }
