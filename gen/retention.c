@@ -18,14 +18,15 @@ static bool holds(const lc_pattern *pattern, lacuna_retention claim) {
     return proved;
 }
 
-/* Lowers one field of a claim that holds, as far as it goes on holding. */
-static void tighten(const lc_pattern *pattern, lacuna_retention *claim, int32_t *field) {
-    int32_t fails = -1, least = *field;
+/* Lowers one field of a claim that holds, by multiples of `step`, as far as it goes on holding. */
+static void tighten(const lc_pattern *pattern, lacuna_retention *claim, int32_t *field, int32_t step) {
+    int32_t fails = -1, least = *field / step;
     while (least - fails > 1) {
-        *field = fails + (least - fails) / 2;
-        *(holds(pattern, *claim) ? &least : &fails) = *field;
+        int32_t middle = fails + (least - fails) / 2;
+        *field = middle * step;
+        *(holds(pattern, *claim) ? &least : &fails) = middle;
     }
-    *field = least;
+    *field = least * step;
 }
 
 /* 1, and what the mask divides its keys by. An stb_ds array. */
@@ -46,11 +47,11 @@ lacuna_retention lc_retention_of(const lc_pattern *pattern) {
     lacuna_retention best = {0};
     int32_t *chunks = list_chunks(pattern);
     for (int i = 0; i < arrlen(chunks); i++) {
-        lacuna_retention claim = {MOST_KEPT, MOST_KEPT, chunks[i]};
+        lacuna_retention claim = {MOST_KEPT, MOST_KEPT / chunks[i] * chunks[i], chunks[i]};
         if (!holds(pattern, claim))
             continue;
-        tighten(pattern, &claim, &claim.back);
-        tighten(pattern, &claim, &claim.keep);
+        tighten(pattern, &claim, &claim.back, claim.chunk);
+        tighten(pattern, &claim, &claim.keep, 1);
         /* Of two that need the same rolling cache, the one in chunks frees keys sooner. */
         if (!best.chunk || lacuna_rolling_capacity(&claim, 1) <= lacuna_rolling_capacity(&best, 1))
             best = claim;

@@ -9,6 +9,7 @@
 #include <xxhash.h>
 
 #include "gen/half.h"
+#include "gen/retention.h"
 #include "runtime/error.h"
 #include "runtime/tensors.h"
 #include "tuner/compiler.h"
@@ -124,10 +125,17 @@ static lacuna_status give_key_lengths(lc_workload *workload, lacuna_error *err) 
     return LACUNA_OK;
 }
 
+static void shrink_to_rolling_cache(lc_workload *workload) {
+    lacuna_retention retention = lc_retention_of(workload->pattern);
+    int32_t slots = lacuna_rolling_capacity(&retention, workload->problem.q_len);
+    if (slots)
+        workload->call.keys.capacity = slots, workload->call.rolling_keep = retention.keep;
+}
+
 /* A server's pages lie in no order. */
 static lacuna_status scatter_pages(lc_workload *workload, lacuna_error *err) {
     const lacuna_problem *problem = &workload->problem;
-    int32_t stride = (problem->k_len - 1) / problem->page_size + 1, count = stride * problem->batch;
+    int32_t stride = (workload->call.keys.capacity - 1) / problem->page_size + 1, count = stride * problem->batch;
     int32_t *table = lc_workload_allocate(workload, count * sizeof *table);
     if (!table)
         return lc_no_memory(err);
@@ -147,6 +155,8 @@ static lacuna_status apply_options(lc_workload *workload, lacuna_error *err) {
         LC_TRY(mix_queries(workload, err));
     if (problem->page_size || problem->options & LACUNA_ROLLING_CACHE)
         LC_TRY(give_key_lengths(workload, err));
+    if (problem->options & LACUNA_ROLLING_CACHE && workload->pattern)
+        shrink_to_rolling_cache(workload);
     if (problem->page_size)
         LC_TRY(scatter_pages(workload, err));
     if (problem->options & LACUNA_FP8_CACHE)

@@ -43,7 +43,7 @@ lc_choices *choices_on(int template_id, const lacuna_pattern *pattern, const lac
     return choices;
 }
 
-static void open_workload(kernel_case *c, const char *source, const char *parameters, lacuna_problem problem) {
+void open_workload(kernel_case *c, const char *source, const char *parameters, lacuna_problem problem) {
     problem.heads = problem.heads ? problem.heads : 1;
     problem.dim = problem.dim ? problem.dim : 64;
     c->pattern = source ? lc_test_pattern(source, parameters) : NULL;
@@ -51,7 +51,8 @@ static void open_workload(kernel_case *c, const char *source, const char *parame
     c->call = &c->work.call;
 }
 
-void open_variant(kernel_case *c, const char *variant, const char *source, const char *parameters, lacuna_problem problem) {
+void open_variant(kernel_case *c, const char *variant, const char *source, const char *parameters,
+                  lacuna_problem problem) {
     open_workload(c, source, parameters, problem);
     c->plan = lc_test_plan(c->pattern, &c->work.problem, variant);
 }

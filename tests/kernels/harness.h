@@ -29,7 +29,9 @@ typedef struct {
 /* The cost model's choice on that template for a long prefill, or for the problem's own sizes if it has few queries, so
  * that cases which differ only in size share a kernel. The problem's zeros get defaults: one head of 64. */
 void open_case(kernel_case *c, int template_id, const char *source, const char *parameters, lacuna_problem problem);
-void open_variant(kernel_case *c, const char *variant, const char *source, const char *parameters, lacuna_problem problem);
+void open_variant(kernel_case *c, const char *variant, const char *source, const char *parameters,
+                  lacuna_problem problem);
+void open_workload(kernel_case *c, const char *source, const char *parameters, lacuna_problem problem); /* No plan. */
 void close_case(kernel_case *c);
 
 /* Gives the case new random tensors, for its call as it now stands. */

@@ -1,5 +1,5 @@
-/* Faults that other attention libraries have had, in what a pattern means and in the softmax. With q = 0 and v = j at key
- * j, a row's output is the mean of the keys that it sees. */
+/* Faults that other attention libraries have had, in what a pattern means and in the softmax. With q = 0 and v = j at
+ * key j, a row's output is the mean of the keys that it sees. */
 #include <math.h>
 
 #include "tests/kernels/harness.h"
@@ -124,13 +124,15 @@ TemplateTest(softmax, the_cap_applies) {
 }
 
 static const char *const split_variants[] = {
-    [LC_HOPPER] = "plain: template=1 rows=64 keys=64 stages=2 q_stages=2 pack=4 tma=1 split=8 near_heads=1 loader_registers=72",
+    [LC_HOPPER] =
+        "plain: template=1 rows=64 keys=64 stages=2 q_stages=2 pack=4 tma=1 split=8 near_heads=1 loader_registers=72",
     [LC_PORTABLE] = "plain: template=2 rows=64 keys=64 warps=4 stages=2 pack=4 split=8 near_heads=1",
 };
 
 TemplateTest(softmax, a_sink_counts_once_over_splits) {
-    const char *source = "local keys = input.scalar('keys')\n"
-                         "return { mask = function(q, k) return k <= q and q - k < keys.value end, sinks = input.floats('sinks') }";
+    const char *source =
+        "local keys = input.scalar('keys')\n"
+        "return { mask = function(q, k) return k <= q and q - k < keys.value end, sinks = input.floats('sinks') }";
     kernel_case c;
     open_variant(&c, split_variants[template_id], source, NULL,
                  (lacuna_problem){.heads = 4, .kv_heads = 1, .batch = 3, .q_len = 1, .k_len = 2000});

@@ -48,7 +48,8 @@ TemplateTest(memory, keys_that_no_query_reaches_may_hold_nan) {
 
 TemplateTest(memory, paged_slots_outside_the_window_may_hold_nan) {
     kernel_case c;
-    open_case(&c, template_id, "sliding_window", "window=4095", (lacuna_problem){.page_size = 32, .q_len = 1, .k_len = 4352});
+    open_case(&c, template_id, "sliding_window", "window=4095",
+              (lacuna_problem){.page_size = 32, .q_len = 1, .k_len = 4352});
     poison_keys(&c, c.call->pages.table[256 / 32], 0, 1);
     check(&c);
     c.call->keys.lengths = INTEGERS(&c, 13);

@@ -51,8 +51,9 @@ ParameterizedTestParameters(patterns, match_the_reference) {
 ParameterizedTest(shipped_case *shipped, patterns, match_the_reference) {
     kernel_case c;
     int tokens = shipped->tokens;
-    open_case(&c, has_template(shipped->template_id) ? shipped->template_id : LC_PORTABLE, shipped->name, shipped->parameters,
-              (lacuna_problem){.heads = shipped->heads, .kv_heads = shipped->kv_heads, .q_len = tokens, .k_len = tokens});
+    open_case(
+        &c, has_template(shipped->template_id) ? shipped->template_id : LC_PORTABLE, shipped->name, shipped->parameters,
+        (lacuna_problem){.heads = shipped->heads, .kv_heads = shipped->kv_heads, .q_len = tokens, .k_len = tokens});
     check(&c);
     c.work.problem.batch = 2;
     resize(&c, 37, tokens - 3);

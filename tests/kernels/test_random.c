@@ -48,18 +48,19 @@ static char *random_script(uint64_t *seed) {
     return text;
 }
 
+static void draw_knobs(const lc_knob_id *list, uint64_t *seed, lc_knobs *knobs) {
+    for (; *list != LC_KNOB_COUNT; list++)
+        knobs->values[*list] = lc_knob_table[*list].choices[draw(seed, lc_knob_table[*list].choice_count)];
+}
+
 /* Any setting that fits, not only one that the cost model likes. */
 static lc_knobs random_knobs(const lc_step *step, uint64_t *seed) {
     for (;;) {
-        lc_knobs knobs;
-        for (int k = 0; k < LC_KNOB_COUNT; k++)
-            knobs.values[k] = lc_knob_table[k].choices[draw(seed, lc_knob_table[k].choice_count)];
-        int16_t *v = knobs.values;
-        v[LC_KNOB_SPLIT] *= draw(seed, 2);
-        if (v[LC_KNOB_TEMPLATE] == LC_HOPPER)
-            v[LC_KNOB_WARPS] = 0;
-        else
-            v[LC_KNOB_Q_STAGES] = v[LC_KNOB_TMA] = v[LC_KNOB_TURNS] = v[LC_KNOB_LOADER_REGISTERS] = 0;
+        lc_knobs knobs = {0};
+        draw_knobs((lc_knob_id[]){LC_KNOB_TEMPLATE, LC_KNOB_ROWS, LC_KNOB_KEYS, LC_KNOB_PACK, LC_KNOB_COUNT}, seed,
+                   &knobs);
+        draw_knobs(step->model->knobs[knobs.values[LC_KNOB_TEMPLATE]], seed, &knobs);
+        knobs.values[LC_KNOB_SPLIT] *= draw(seed, 2);
         lc_pass_facts facts;
         lc_resources resources;
         if (!lc_why_shape_unfit(step, &knobs, &facts) && !lc_why_unfit(step, &knobs, &facts, &resources))
@@ -71,7 +72,7 @@ static void check_lowering(const lc_job *job, const lc_lowering *lowering, uint6
     lc_variant variant = {.pass_count = lc_step_count(job, lowering)};
     snprintf(variant.lowering, sizeof variant.lowering, "%s", lc_lowering_name(lowering));
     for (int i = 0; i < variant.pass_count; i++) {
-        lc_step step = lc_step_at(job, lowering, i);
+        lc_step step = lc_step_at(job, &lc_forward_model, lowering, i);
         variant.passes[i] = random_knobs(&step, seed);
     }
     char *text = lc_variant_text(&variant);

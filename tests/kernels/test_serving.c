@@ -33,10 +33,7 @@ static void decode_like_prefill(const char *name, const char *parameters, int pa
     open_variant(&append, NULL, NULL, NULL, problem);
     const lacuna_retention *retention = &lacuna_plan_info(decode.plan)->retention;
     lacuna_call *call = decode.call;
-    if (options & LACUNA_ROLLING_CACHE) {
-        call->keys.capacity = lacuna_rolling_capacity(retention, step), call->rolling_keep = retention->keep;
-        refill(&decode);
-    }
+    cr_assert_eq(call->keys.capacity, options ? lacuna_rolling_capacity(retention, step) : TOKENS);
     for (int entry = 0; entry < (page_size ? call->pages.count : 1); entry++)
         for (int row = 0; row < (page_size ? page_size : call->keys.capacity); row++)
             set_token(&decode, &call->k, entry, row, 1, NAN), set_token(&decode, &call->v, entry, row, 1, NAN);
@@ -66,7 +63,9 @@ Test(serving, a_window_through_a_rolling_cache) {
 Test(serving, sinks_through_a_paged_rolling_cache) {
     decode_like_prefill("streaming", "sinks=3 window=40", 5, LACUNA_ROLLING_CACHE, 6);
 }
-Test(serving, chunks_through_a_rolling_cache) { decode_like_prefill("chunked", "chunk=40", 0, LACUNA_ROLLING_CACHE, 3); }
+Test(serving, chunks_through_a_rolling_cache) {
+    decode_like_prefill("chunked", "chunk=40", 0, LACUNA_ROLLING_CACHE, 3);
+}
 
 Test(serving, retention_follows_from_the_mask) {
     const struct {
@@ -79,7 +78,10 @@ Test(serving, retention_follows_from_the_mask) {
         {"chunked", "chunk=8192", {0, 0, 8192}, 8192},
         {"dilated", "keys=10 dilation=4", {0, 39, 1}, 40},
         {"documents", "inner=sliding_window window=100", {0, 99, 1}, 100},
-        {"local w = { 8, 512, 64 }\nreturn function(q, k, h) return k <= q and q - k < w[h % 3 + 1] end", "", {0, 511, 1}, 512},
+        {"local w = { 8, 512, 64 }\nreturn function(q, k, h) return k <= q and q - k < w[h % 3 + 1] end",
+         "",
+         {0, 511, 1},
+         512},
         {"causal", "", {0}, 0},
         {"strided", "", {0}, 0},
         {"longformer", "", {0}, 0},
@@ -87,7 +89,8 @@ Test(serving, retention_follows_from_the_mask) {
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         lacuna_pattern *pattern = lc_test_pattern(cases[i].source, cases[i].parameters);
         lacuna_retention got = lacuna_pattern_retention(pattern);
-        cr_expect(memcmp(&got, &cases[i].wanted, sizeof got) == 0, "%s: %d, %d, %d", cases[i].source, got.keep, got.back, got.chunk);
+        cr_expect(memcmp(&got, &cases[i].wanted, sizeof got) == 0, "%s: %d, %d, %d", cases[i].source, got.keep,
+                  got.back, got.chunk);
         cr_expect_eq(lacuna_rolling_capacity(&got, 1), cases[i].slots);
         lacuna_pattern_free(pattern);
     }
@@ -99,8 +102,9 @@ Test(serving, retention_follows_from_the_mask) {
 
 Test(serving, a_rolling_cache_that_is_too_small_is_refused) {
     kernel_case c;
-    open_case(&c, LC_PORTABLE, "sliding_window", "window=40",
-              (lacuna_problem){.heads = HEADS, .kv_heads = 1, .options = LACUNA_ROLLING_CACHE, .q_len = 1, .k_len = 120});
+    open_case(
+        &c, LC_PORTABLE, "sliding_window", "window=40",
+        (lacuna_problem){.heads = HEADS, .kv_heads = 1, .options = LACUNA_ROLLING_CACHE, .q_len = 1, .k_len = 120});
     c.call->keys.capacity = WINDOW - 1;
     LC_ASSERT_FAILS(lacuna_run_from_host(c.plan, c.call, &err), LACUNA_INVALID, "rolling cache");
     close_case(&c);
@@ -125,7 +129,8 @@ Test(serving, fp8_caches) {
     for (int dtype = 0; dtype < 2; dtype++) {
         kernel_case c;
         lacuna_problem problem = {.dtype = dtype, .heads = 4, .kv_heads = 2, .dim = dtype ? 80 : 128, .batch = 2};
-        problem.page_size = 16 * dtype, problem.options = LACUNA_FP8_CACHE, problem.q_len = dtype ? 1 : 70, problem.k_len = 500;
+        problem.page_size = 16 * dtype, problem.options = LACUNA_FP8_CACHE, problem.q_len = dtype ? 1 : 70,
+        problem.k_len = 500;
         open_case(&c, LC_PORTABLE, "causal", NULL, problem);
         c.call->v_scale *= 3;
         check(&c);
@@ -153,8 +158,13 @@ Test(serving, appending_rounds_to_fp8) {
 TemplateTest(serving, a_mixed_batch) {
     kernel_case c;
     open_case(&c, template_id, "gpt_oss", "window=300",
-              (lacuna_problem){.heads = 8, .kv_heads = 1, .page_size = 16, .options = LACUNA_MIXED_BATCH, .batch = 6,
-                               .q_len = 100, .k_len = 700});
+              (lacuna_problem){.heads = 8,
+                               .kv_heads = 1,
+                               .page_size = 16,
+                               .options = LACUNA_MIXED_BATCH,
+                               .batch = 6,
+                               .q_len = 100,
+                               .k_len = 700});
     c.call->queries = (lacuna_tokens){140, INTEGERS(&c, 0, 1, 101, 101, 117, 134, 135)};
     c.call->keys.lengths = INTEGERS(&c, 700, 450, 9, 16, 301, 1);
     refill(&c);
@@ -188,7 +198,8 @@ Test(serving, merging_two_halves_adds_the_sink_once) {
         call.inputs[0] = (lacuna_input){0};
         call.keys = (lacuna_tokens){30, .total = 60, .first = 30 * side};
         call.k = from_token(call.k, call.keys.first), call.v = from_token(call.v, call.keys.first);
-        call.out = side ? merge.call->other_out : merge.call->out, call.lse = side ? merge.call->other_lse : merge.call->lse;
+        call.out = side ? merge.call->other_out : merge.call->out,
+        call.lse = side ? merge.call->other_lse : merge.call->lse;
         LC_ASSERT_OK(lacuna_run_from_host(half.plan, &call, &err));
     }
     merge.call->inputs[0] = whole.call->inputs[0];
@@ -202,7 +213,8 @@ Test(serving, merging_two_halves_adds_the_sink_once) {
 TemplateTest(serving, a_pinned_plan_s_bits_ignore_the_batch) {
     kernel_case c;
     open_case(&c, template_id, "causal", NULL,
-              (lacuna_problem){.heads = HEADS, .kv_heads = 1, .options = LACUNA_PINNED, .batch = 5, .q_len = 1, .k_len = 900});
+              (lacuna_problem){
+                  .heads = HEADS, .kv_heads = 1, .options = LACUNA_PINNED, .batch = 5, .q_len = 1, .k_len = 900});
     check(&c);
     uint16_t together[HEADS * DIM];
     memcpy(together, c.call->out.data, sizeof together);
