@@ -1,6 +1,7 @@
 /* The knob table, and variants as text. */
 #include "gen/knobs.h"
 
+#include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -39,6 +40,29 @@ bool lc_knob_allows(lc_knob_id knob, int value) {
         if (lc_knob_table[knob].choices[i] == value)
             return true;
     return value == 0;
+}
+
+bool lc_knob_combination(const lc_knob_id *list, int number, lc_knobs *knobs) {
+    for (; *list != LC_KNOB_COUNT; list++) {
+        const lc_knob *knob = &lc_knob_table[*list];
+        knobs->values[*list] = (int16_t)knob->choices[number % knob->choice_count];
+        number /= knob->choice_count;
+    }
+    return number == 0;
+}
+
+static int by_estimate(const void *a, const void *b) {
+    const lc_candidate *x = a, *y = b;
+    return x->estimate_us != y->estimate_us ? (x->estimate_us > y->estimate_us ? 1 : -1)
+                                            : memcmp(&x->knobs, &y->knobs, sizeof x->knobs);
+}
+
+void lc_keep_best_candidates(lc_candidate **candidates, size_t count) {
+    if (!*candidates)
+        return;
+    qsort(*candidates, arrlenu(*candidates), sizeof **candidates, by_estimate);
+    if (arrlenu(*candidates) > count)
+        arrsetlen(*candidates, count);
 }
 
 char *lc_variant_text(const lc_variant *variant) {

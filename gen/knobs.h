@@ -47,4 +47,7 @@ typedef struct {
 /* Whether the value is 0 or one of the knob's choices. */
 bool lc_knob_allows(lc_knob_id knob, int value);
 
+/* Sets the knobs of a list, which ends with LC_KNOB_COUNT, to their combination of that number. False past the last. */
+bool lc_knob_combination(const lc_knob_id *list, int number, lc_knobs *knobs);
+
 #endif

@@ -17,7 +17,7 @@ typedef struct {
     lacuna_status (*least_work)(const lc_job *job, double *flops, double *bytes, lacuna_error *err);
 } lc_operation;
 
-extern const lc_operation lc_attention, lc_backward, lc_merge, lc_append;
+extern const lc_operation lc_attention, lc_backward, lc_merge, lc_append, lc_linear;
 
 /* Checks the problem against the operation, and fills in its defaults. */
 lacuna_status lc_job_for(const lc_pattern *pattern, const lacuna_problem *problem, const lc_target *target, lc_job *out,

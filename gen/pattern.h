@@ -18,6 +18,7 @@ typedef struct lacuna_pattern {
     int sink_input; /* the input that holds a sink logit for each head, or -1 */
     int precondition_count;
     lc_precondition preconditions[LC_MAX_PRECONDITIONS];
+    struct lc_layer *layer; /* NULL unless the script describes a linear layer; the mask is then what it connects */
     lc_script *script;
 } lc_pattern;
 

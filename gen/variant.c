@@ -5,15 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gen/linear/layer.h"
 #include "gen/operation.h"
 #include "runtime/error.h"
 #include "runtime/problem.h"
 
 static const lc_operation *const operations[] = {
-    [LACUNA_ATTENTION] = &lc_attention,
-    [LACUNA_BACKWARD] = &lc_backward,
-    [LACUNA_MERGE] = &lc_merge,
-    [LACUNA_APPEND] = &lc_append,
+    [LACUNA_ATTENTION] = &lc_attention, [LACUNA_BACKWARD] = &lc_backward, [LACUNA_MERGE] = &lc_merge,
+    [LACUNA_APPEND] = &lc_append,       [LACUNA_LINEAR] = &lc_linear,
 };
 
 int lc_cache_element_bytes(const lacuna_problem *problem) { return problem->options & LACUNA_FP8_CACHE ? 1 : 2; }
@@ -25,6 +24,7 @@ lacuna_status lc_job_for(const lc_pattern *pattern, const lacuna_problem *proble
     lacuna_status status = lc_problem_complete(&out->problem, err);
     if (status)
         return status;
+    LC_TRY(lc_check_layer_problem(pattern, &out->problem, err));
     if ((int)problem->operation >= LC_COUNT(operations) || !operations[problem->operation])
         return lc_fail(err, LACUNA_INVALID, "there is no operation %d", problem->operation);
     if (!pattern && lc_takes_pattern(problem->operation))

@@ -31,6 +31,9 @@ typedef struct {
     double estimate_us;
 } lc_candidate;
 
+/* Sorts an stb_ds array, best first, and cuts it to at most `count`. */
+void lc_keep_best_candidates(lc_candidate **candidates, size_t count);
+
 /* A lowering, and for each of its passes the most promising settings, best first. Any mix of them is a valid variant.
  */
 typedef struct {

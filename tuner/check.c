@@ -1,6 +1,7 @@
 /* Checking a call's results against the CPU reference: one function for each operation that can be tuned. */
 #include <stdlib.h>
 
+#include "gen/linear/reference.h"
 #include "gen/reference.h"
 #include "runtime/error.h"
 #include "runtime/problem.h"
@@ -38,7 +39,8 @@ static lacuna_status check_attention(const lc_pattern *pattern, const lacuna_pro
     return status;
 }
 
-static __typeof__(lc_check_results) *const checks[] = {[LACUNA_ATTENTION] = check_attention};
+static __typeof__(lc_check_results) *const checks[] = {
+    [LACUNA_ATTENTION] = check_attention, [LACUNA_LINEAR] = lc_layer_check};
 
 bool lc_can_check(lacuna_operation operation) { return (int)operation < LC_COUNT(checks) && checks[operation]; }
 

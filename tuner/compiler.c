@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gen/linear/layer.h"
 #include "runtime/error.h"
 #include "runtime/problem.h"
 #include "tuner/installed.h"
@@ -85,7 +86,7 @@ lacuna_status lc_problem_of(const lc_pattern *pattern, const lacuna_problem *pro
     LC_TRY(lc_problem_complete(out, err));
     if (!pattern && lc_takes_pattern(out->operation))
         return lc_fail(err, LACUNA_INVALID, "the operation '%s' needs a pattern", lc_operation_names[out->operation]);
-    return LACUNA_OK;
+    return lc_check_layer_problem(pattern, out, err);
 }
 
 lacuna_status lc_task_for_arch(lacuna_compiler *compiler, const lc_pattern *pattern, const lacuna_problem *problem,

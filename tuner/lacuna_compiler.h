@@ -35,12 +35,25 @@ typedef struct {
     const lacuna_input_declaration *inputs; /* in the order of lacuna_call.inputs */
     int32_t sink_input;                     /* the input that holds a sink logit for each head, or -1 */
     const char *const *helpers; /* the paths of the files that it required, ending with NULL; NULL if none */
+    bool is_layer;              /* the script describes a linear layer, whose operation is LACUNA_LINEAR */
+    int32_t usual_dim;          /* of a layer whose state is much narrower than a head, such as Mamba-1's 16; or 0 */
 } lacuna_pattern_details;
 
 LACUNA_API void lacuna_pattern_info(const lacuna_pattern *pattern, lacuna_pattern_details *out);
 
 /* What a cache must hold for the pattern, for every head, length and input. A plan reports the same. */
 LACUNA_API lacuna_retention lacuna_pattern_retention(const lacuna_pattern *pattern);
+
+/* A linear layer at the sizes of a problem. A plan's details have the same shape and inputs. */
+typedef struct {
+    lacuna_layer_shape shape;
+    int32_t input_count;
+    lacuna_input_declaration inputs[LACUNA_MAX_INPUTS];
+    char description[128]; /* such as "a recurrence with a decay for each step" */
+} lacuna_layer_details;
+
+LACUNA_API lacuna_status lacuna_layer_info(const lacuna_pattern *pattern, const lacuna_problem *problem,
+                                           lacuna_layer_details *out, lacuna_error *err);
 
 /* The name and script of the shipped pattern of that index, in the order of their names. False past the last. */
 LACUNA_API bool lacuna_shipped_pattern(int index, char name[LACUNA_NAME_BYTES], const char **script);
@@ -169,6 +182,10 @@ LACUNA_API lacuna_status lacuna_tune(lacuna_compiler *compiler, const lacuna_pat
                                      const lacuna_problem *problem, const lacuna_tune_options *options,
                                      lacuna_tuning **out, lacuna_error *err);
 LACUNA_API void lacuna_tuning_free(lacuna_tuning *tuning); /* Accepts NULL. */
+
+/* Times the plan that lacuna_compiler_prepare gives, as the tuner does. On a simulated GPU the time is 0. */
+LACUNA_API lacuna_status lacuna_measure(lacuna_compiler *compiler, const lacuna_pattern *pattern,
+                                        const lacuna_problem *problem, int device, double *time_us, lacuna_error *err);
 
 /* ---- Databases and shipping ---- */
 

@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "gen/embedded.h"
+#include "gen/linear/reference.h"
 #include "gen/reference.h"
 #include "gen/retention.h"
+#include "runtime/call.h"
 #include "runtime/error.h"
 #include "tuner/build.h"
 #include "tuner/mirror.h"
@@ -30,6 +32,20 @@ void lacuna_pattern_info(const lacuna_pattern *pattern, lacuna_pattern_details *
                                     .sink_input = pattern->sink_input,
                                     .helpers = pattern->helpers};
     out->inputs = lc_graph_inputs(pattern->graph, &out->input_count);
+    out->is_layer = pattern->layer != NULL;
+    out->usual_dim = lc_usual_dim(pattern->layer);
+}
+
+lacuna_status lacuna_layer_info(const lacuna_pattern *pattern, const lacuna_problem *problem, lacuna_layer_details *out,
+                                lacuna_error *err) {
+    lacuna_problem complete;
+    LC_TRY(lc_problem_of(pattern, problem, &complete, err));
+    if (!pattern || !pattern->layer)
+        return lc_fail(err, LACUNA_INVALID, "the pattern is not a linear layer");
+    *out = (lacuna_layer_details){lc_layer_shape(pattern->layer, &complete)};
+    out->input_count = lc_sized_inputs(pattern, &complete, out->inputs);
+    lc_describe_layer(pattern->layer, out->description, sizeof out->description);
+    return LACUNA_OK;
 }
 
 bool lacuna_shipped_pattern(int index, char name[LACUNA_NAME_BYTES], const char **script) {
@@ -96,8 +112,12 @@ static lacuna_status check_host_call(const lacuna_pattern *pattern, const lacuna
                                      const lacuna_call *call, lacuna_problem *complete, bool *empty,
                                      lacuna_error *err) {
     LC_TRY(lc_problem_of(pattern, problem, complete, err));
-    int input_count = 0;
-    const lacuna_input_declaration *inputs = pattern ? lc_graph_inputs(pattern->graph, &input_count) : NULL;
+    lacuna_input_declaration sized[LACUNA_MAX_INPUTS];
+    const lacuna_input_declaration *inputs = sized;
+    int input_count = pattern ? lc_sized_inputs(pattern, complete, sized) : 0;
+    lacuna_layer_shape layer = lc_layer_shape(pattern ? pattern->layer : NULL, complete);
+    if (call)
+        LC_TRY(lc_check_layer(complete, &layer, call, err));
     if (!pattern && complete->operation == LACUNA_MERGE && call) {
         static const lacuna_input_declaration sinks = {"sinks", LACUNA_INPUT_FLOATS};
         inputs = &sinks;
@@ -111,6 +131,8 @@ lacuna_status lacuna_reference(const lacuna_pattern *pattern, const lacuna_probl
     lacuna_problem complete;
     bool empty;
     LC_TRY(check_host_call(pattern, problem, call, &complete, &empty, err));
+    if (!empty && complete.operation == LACUNA_LINEAR)
+        return lc_layer_reference(pattern, &complete, call, err);
     return empty ? LACUNA_OK : lc_reference(pattern, &complete, call, err);
 }
 

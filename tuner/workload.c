@@ -9,6 +9,7 @@
 #include <xxhash.h>
 
 #include "gen/half.h"
+#include "gen/linear/reference.h"
 #include "gen/retention.h"
 #include "runtime/error.h"
 #include "runtime/tensors.h"
@@ -99,6 +100,8 @@ lacuna_status lc_workload_fill_tensors(lc_workload *workload, lacuna_error *err)
         *(lacuna_tensor *)((char *)&workload->call + shaped->offset) =
             (lacuna_tensor){data, shaped->tokens * token_stride, token_stride, shaped->columns};
     }
+    if (lc_is_recurrence(&workload->problem, &workload->call))
+        lc_make_plausible(workload->pattern->layer, &workload->problem, &workload->call);
     return LACUNA_OK;
 }
 
@@ -181,6 +184,7 @@ lacuna_status lc_workload_make(const lc_pattern *pattern, const lacuna_problem *
         LACUNA_MAX_LENGTH)
         return lc_fail(err, LACUNA_INVALID, "a workload holds at most 2^30 tokens over its batch");
     out->call = (lacuna_call){problem->batch, problem->heads, problem->kv_heads, {problem->q_len}, {problem->k_len}};
+    out->call.layer = lc_layer_shape(pattern ? pattern->layer : NULL, problem);
     LC_TRY(apply_options(out, err));
     LC_TRY(lc_workload_fill_tensors(out, err));
     if (pattern)

@@ -14,30 +14,6 @@ static const double HOPELESS_LOWERING = 2.5; /* times the best estimate */
 /* The knobs that shape a tile, which need a census. */
 static const lc_knob_id shape_knobs[] = {LC_KNOB_TEMPLATE, LC_KNOB_ROWS, LC_KNOB_KEYS, LC_KNOB_PACK, LC_KNOB_COUNT};
 
-/* Sets the listed knobs to their combination of that number. Returns false past the last. */
-static bool combination(const lc_knob_id *list, int number, lc_knobs *knobs) {
-    for (; *list != LC_KNOB_COUNT; list++) {
-        const lc_knob *knob = &lc_knob_table[*list];
-        knobs->values[*list] = (int16_t)knob->choices[number % knob->choice_count];
-        number /= knob->choice_count;
-    }
-    return number == 0;
-}
-
-static int by_estimate(const void *a, const void *b) {
-    const lc_candidate *x = a, *y = b;
-    return x->estimate_us != y->estimate_us ? (x->estimate_us > y->estimate_us ? 1 : -1)
-                                            : memcmp(&x->knobs, &y->knobs, sizeof x->knobs);
-}
-
-static void keep_best(lc_candidate **candidates, size_t count) {
-    if (!*candidates)
-        return;
-    qsort(*candidates, arrlenu(*candidates), sizeof **candidates, by_estimate);
-    if (arrlenu(*candidates) > count)
-        arrsetlen(*candidates, count);
-}
-
 /* Settings that are valid, but that differ from a simpler one only in what this pass cannot use. */
 static bool is_pointless(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts,
                          const lc_census *census) {
@@ -73,7 +49,8 @@ static void add_shape(const lc_step *step, lc_knobs knobs, const lacuna_input *i
         return;
     lc_census census = {.items = -1};
     lc_candidate *found = NULL;
-    for (int number = 0; combination(step->model->knobs[knobs.values[LC_KNOB_TEMPLATE]], number, &knobs); number++) {
+    for (int number = 0; lc_knob_combination(step->model->knobs[knobs.values[LC_KNOB_TEMPLATE]], number, &knobs);
+         number++) {
         lc_resources resources;
         if (lc_why_unfit(step, &knobs, &facts, &resources))
             continue;
@@ -84,7 +61,7 @@ static void add_shape(const lc_step *step, lc_knobs knobs, const lacuna_input *i
         if (!is_pointless(step, &knobs, &facts, &looped))
             arrput(found, ((lc_candidate){knobs, lc_estimate_us(step, &knobs, &facts, &resources, &looped)}));
     }
-    keep_best(&found, KEPT_FOR_A_SHAPE);
+    lc_keep_best_candidates(&found, KEPT_FOR_A_SHAPE);
     for (int i = 0; i < arrlen(found); i++) {
         found[i].estimate_us *= 1 + REPEAT_PENALTY * i;
         arrput(*all, found[i]);
@@ -96,10 +73,10 @@ static lacuna_status list_step(const lc_step *step, lc_candidate **out, lacuna_e
     lacuna_input inputs[LACUNA_MAX_INPUTS] = {0};
     lacuna_status status = lc_sample_inputs(step->job.pattern, &step->job.problem, inputs, err);
     lc_knobs knobs = {0};
-    for (int number = 0; !status && combination(shape_knobs, number, &knobs); number++)
+    for (int number = 0; !status && lc_knob_combination(shape_knobs, number, &knobs); number++)
         add_shape(step, knobs, inputs, out);
     lc_sample_inputs_free(inputs);
-    keep_best(out, KEPT_FOR_A_PASS);
+    lc_keep_best_candidates(out, KEPT_FOR_A_PASS);
     return status;
 }
 

@@ -155,6 +155,7 @@ lc_expr lc_float(lc_graph *graph, double value);
 lc_expr lc_var(lc_graph *graph, lc_variable variable);
 /* An integer variable of the caller's own, numbered from LC_PATTERN_VARIABLES. */
 lc_expr lc_own_var(lc_graph *graph, int variable, int64_t least, int64_t most);
+lc_expr lc_own_float(lc_graph *graph, int variable);
 lc_expr lc_call(lc_graph *graph, const lc_function *function, int index, int count, const lc_expr *args);
 
 /* The normal form of op(args). Arithmetic takes arguments of one type. `index` is for the data operations. */

@@ -221,10 +221,14 @@ lc_expr lc_own_var(lc_graph *graph, int variable, int64_t least, int64_t most) {
     return lc_intern(graph, (lc_node){LC_VARIABLE, LC_INT, .index = variable, .least = least, .most = most});
 }
 
+lc_expr lc_own_float(lc_graph *graph, int variable) {
+    return lc_intern(graph, (lc_node){LC_VARIABLE, LC_FLOAT, .index = variable});
+}
+
 lc_expr lc_var(lc_graph *graph, lc_variable variable) {
     switch (variable) {
     case LC_SCORE:
-        return lc_intern(graph, (lc_node){LC_VARIABLE, LC_FLOAT, .index = LC_SCORE});
+        return lc_own_float(graph, variable);
     case LC_Q:
     case LC_K:
         return lc_own_var(graph, variable, (variable == LC_Q) != graph->transposed ? -LACUNA_MAX_LENGTH : 0,

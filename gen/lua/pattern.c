@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gen/linear/script.h"
 #include "gen/lua/probe.h"
 #include "runtime/error.h"
 
@@ -49,7 +50,7 @@ static char *copy_parameters(lua_State *lua, bool defaults) {
     return text;
 }
 
-/* A script returns a mask function, or a table with any of `mask`, `score` and `sinks`. */
+/* A script returns a mask function, a table with any of `mask`, `score` and `sinks`, or a linear layer. */
 static void read_result(lua_State *lua, void *data) {
     const loading *load = data;
     lc_pattern *pattern = load->pattern;
@@ -63,6 +64,15 @@ static void read_result(lua_State *lua, void *data) {
                        "%s: the script returns %s, not a pattern; end it with a line such as `return function(q, k) "
                        "return k <= q end`",
                        load->source, luaL_typename(lua, 1));
+    pattern->parameters = copy_parameters(lua, false);
+    pattern->defaults = copy_parameters(lua, true);
+    lua_settop(lua, 1);
+    for (int i = 0; i < pattern->script->input_count; i++)
+        lc_graph_add_input(pattern->graph, &pattern->script->inputs[i]);
+    if (lc_describes_layer(lua, 1)) {
+        lc_compile_layer(lua, 1, pattern);
+        return;
+    }
     check_fields(lua, load);
     keep_function(lua, load, "mask", LC_KEY_MASK);
     keep_function(lua, load, "score", LC_KEY_SCORE);
@@ -73,19 +83,19 @@ static void read_result(lua_State *lua, void *data) {
         lc_script_fail(lua, "%s: the field `sinks` must be an input of floats, as in sinks = input.floats(\"sinks\")",
                        load->source);
     pattern->sink_input = sinks ? sinks->index : -1;
-    pattern->parameters = copy_parameters(lua, false);
-    pattern->defaults = copy_parameters(lua, true);
 }
 
 static void compile(lua_State *lua, void *data) {
     loading *load = data;
     lc_pattern *pattern = load->pattern;
     lc_graph *graph = pattern->graph;
-    for (int i = 0; i < pattern->script->input_count; i++) {
-        lc_graph_add_input(graph, &pattern->script->inputs[i]);
+    for (int i = 0; i < pattern->script->input_count; i++)
         load->inputs[i].batch_stride = load->inputs[i].head_stride = 0;
-    }
     lc_tracer *tracer = lc_tracer_new(lua, graph);
+    static const char *const names[] = {"batch", "kv_head", "heads", "q_len", "k_len"};
+    const lc_expr info[] = {lc_var(graph, LC_BATCH), lc_var(graph, LC_KV_HEAD), lc_var(graph, LC_HEADS),
+                            lc_var(graph, LC_Q_LEN), lc_var(graph, LC_K_LEN)};
+    lc_tracer_set_table(tracer, "info.", LC_COUNT(info), names, info);
     lc_expr arguments[] = {lc_var(graph, LC_SCORE), lc_var(graph, LC_Q), lc_var(graph, LC_K), lc_var(graph, LC_HEAD),
                            NULL};
 
@@ -123,6 +133,8 @@ static void identify(lc_pattern *pattern) {
         hash = lc_hash_format("%s %d %lld %lld", hash.text, (int)bound->size, (long long)bound->least,
                               (long long)bound->most);
     }
+    if (pattern->layer)
+        hash = lc_hash_with_layer(hash, pattern->layer);
     memcpy(pattern->hash, hash.text, sizeof pattern->hash);
 }
 
@@ -142,9 +154,9 @@ static lacuna_status load_pattern(const char *source, const char *path, const ch
     lacuna_status status = lc_script_open(source, path, text, bytes, parameters, &pattern->script, err);
     if (status == LACUNA_OK)
         status = lc_script_protect(pattern->script, read_result, &load, err);
-    if (status == LACUNA_OK)
+    if (status == LACUNA_OK && !pattern->layer)
         status = lc_sample_inputs(pattern, &sample_sizes, load.inputs, err);
-    if (status == LACUNA_OK)
+    if (status == LACUNA_OK && !pattern->layer)
         status = lc_script_protect(pattern->script, compile, &load, err);
     lc_sample_inputs_free(load.inputs);
     if (status != LACUNA_OK) {
@@ -180,6 +192,7 @@ void lc_pattern_free(lc_pattern *pattern) {
         return;
     lc_script_close(pattern->script);
     lc_graph_free(pattern->graph);
+    free(pattern->layer);
     free(pattern->name);
     free(pattern->parameters);
     free(pattern->defaults);

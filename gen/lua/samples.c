@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "gen/linear/layer.h"
 #include "gen/lua/script.h"
 #include "templates/random.h"
 
@@ -283,8 +284,9 @@ lacuna_status lc_sample_inputs(const lc_pattern *pattern, const lacuna_problem *
                                lacuna_input inputs[LACUNA_MAX_INPUTS], lacuna_error *err) {
     for (int i = 0; i < LACUNA_MAX_INPUTS; i++)
         inputs[i] = (lacuna_input){0};
-    lacuna_status status =
-        lc_script_protect(pattern->script, fill_inputs, &(sampler){.problem = problem, .inputs = inputs}, err);
+    lacuna_status status = pattern->layer ? lc_sample_weights(pattern, problem, inputs, err)
+                                          : lc_script_protect(pattern->script, fill_inputs,
+                                                              &(sampler){.problem = problem, .inputs = inputs}, err);
     if (status != LACUNA_OK)
         lc_sample_inputs_free(inputs);
     return status;

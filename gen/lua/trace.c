@@ -79,19 +79,16 @@ lc_tracer *lc_tracer_new(lua_State *lua, lc_graph *graph) {
     return t;
 }
 
-static lc_traced symbolic_info(lc_tracer *t) {
-    static const struct {
-        const char *name;
-        lc_variable variable;
-    } fields[] = {
-        {"batch", LC_BATCH}, {"kv_head", LC_KV_HEAD}, {"heads", LC_HEADS}, {"q_len", LC_Q_LEN}, {"k_len", LC_K_LEN}};
+void lc_tracer_set_table(lc_tracer *t, const char *owner, int count, const char *const *names, const lc_expr *fields) {
     lua_newtable(t->lua);
-    for (int i = 0; i < LC_COUNT(fields); i++) {
-        lc_push_traced(t, lc_traced_expr(lc_var(t->graph, fields[i].variable)));
-        lua_setfield(t->lua, -2, fields[i].name);
+    for (int i = 0; i < count; i++) {
+        if (!fields[i])
+            continue;
+        lc_push_traced(t, lc_traced_expr(fields[i]));
+        lua_setfield(t->lua, -2, names[i]);
     }
-    lc_make_strict(t->lua, "info.");
-    return lc_pop_traced(t);
+    lc_make_strict(t->lua, owner);
+    t->table = lc_pop_traced(t);
 }
 
 static lc_traced as_real(lc_tracer *t, int unused, lc_traced value, lc_traced none) {
@@ -135,7 +132,7 @@ lc_expr lc_trace(lc_tracer *t, int function, int count, const lc_expr *arguments
 
     lc_traced_list list = lc_new_list(t, count);
     for (int i = 0; i < count; i++)
-        list.at[i] = arguments[i] ? lc_traced_expr(arguments[i]) : symbolic_info(t);
+        list.at[i] = arguments[i] ? lc_traced_expr(arguments[i]) : t->table;
     lc_traced_list results = lc_trace_call(t, callee, list);
     if (results.count == 0)
         lc_trace_refuse(t, "the function returns nothing; write `return` before its result");

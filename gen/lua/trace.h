@@ -20,7 +20,12 @@ typedef struct lc_fault {
 /* Pushes the table that owns the tracer and its faults; it must keep its place on the stack. */
 lc_tracer *lc_tracer_new(lua_State *lua, lc_graph *graph);
 
-/* The Lua function at that index of the stack, applied to the arguments; NULL stands for a pattern's `info`. `wanted`
+/* Makes the table of symbols that functions take as an argument, such as a pattern's `info`. NULL fields are left out.
+ */
+void lc_tracer_set_table(lc_tracer *tracer, const char *owner, int count, const char *const *names,
+                         const lc_expr *fields);
+
+/* The Lua function at that index of the stack, applied to the arguments; NULL stands for that table. `wanted`
  * is LC_FLOAT for a number, or LC_INT for a count, which may come back as a boolean. Faults count only where `where`
  * holds. */
 lc_expr lc_trace(lc_tracer *tracer, int function, int count, const lc_expr *arguments, lc_type wanted, lc_expr where);

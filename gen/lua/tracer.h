@@ -111,6 +111,7 @@ struct lc_tracer {
     int line;
     lc_expr guard; /* what holds here besides the frames' paths */
     lc_fault *faults;
+    lc_traced table; /* see lc_tracer_set_table */
 };
 
 /* trace.c */

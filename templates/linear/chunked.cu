@@ -1,0 +1,211 @@
+// Prefill of a linear layer, a chunk of tokens at a time, on tensor cores.
+//
+//   out^T = state q^T + v^T scores^T        state = decay * state + v^T k
+//
+// A warp keeps WARP_SLICE rows of the state in its accumulators for a whole piece. Transposed like this, they are also
+// the left operand of the next product, so the state never passes through memory. A normalised layer's last row has a
+// warp of its own.
+#include "templates/linear/key_decay.cuh"
+#include "templates/linear/step_decay.cuh"
+
+constexpr int VALUE_WARPS = SLICE / WARP_SLICE, BANDS = WARP_SLICE / 16, SIDE = CHUNK / 16, STEPS = FEATURES / 16;
+static_assert(THREADS == 32 * (VALUE_WARPS + NORMALISED), "each warp owns rows of the state");
+
+typedef Conditional<KEY_DECAY, KeyDecay, StepDecay> ChunkDecay;
+typedef float State[BANDS][STEPS][8];
+typedef float Results[BANDS][SIDE][8];
+
+struct Shared {
+    Stage stages[STAGES];
+    Tile<CHUNK, CHUNK> scores;
+    // Column SLICE is the normaliser. The padding also spreads a warp's stores over the banks.
+    alignas(16) float results[CHUNK][SLICE + 4];
+    ChunkDecay::Shared decay;
+};
+static_assert(sizeof(Shared) <= SHARED_BYTES, "the generator counts shared memory");
+
+DEVICE bool owns_normaliser() { return NORMALISED && thread_index() >= 32 * VALUE_WARPS; }
+
+// The slice's row that holds accumulator i of a band. Past SLICE there is no such row.
+DEVICE int row_in_slice(int band, int i) { return thread_index() / 32 * WARP_SLICE + 16 * band + row_in_block(i); }
+
+// Calls visit(row of the state, band, first accumulator) for each row of which this lane holds a part.
+template <class Visit> DEVICE void for_state_rows(const Piece &piece, Visit visit) {
+    UNROLL
+    for (int band = 0; band < BANDS; band++) {
+        UNROLL
+        for (int i = 0; i < 4; i += 2) {
+            const int row = row_in_slice(band, i);
+            if (!NORMALISED || row <= SLICE)
+                visit(NORMALISED && row == SLICE ? VALUE_DIM : piece.first_value + row, band, i);
+        }
+    }
+}
+
+DEVICE void load_state(State &state, const lc_params &params, const Piece &piece) {
+    for_state_rows(piece, [&](int row, int band, int i) {
+        UNROLL
+        for (int half = 0; half < 2 * STEPS; half++) {
+            const Floats<2> cells = state_before<2>(params, piece, row, 8 * half + column_in_block(0));
+            float *to = state[band][half / 2] + half % 2 * 4 + i;
+            to[0] = cells.at[0], to[1] = cells.at[1];
+        }
+    });
+}
+
+template <bool OUTPUTS> DEVICE void store_state(const State &state, const lc_params &params, const Piece &piece) {
+    for_state_rows(piece, [&](int row, int band, int i) {
+        float *to = row_after<OUTPUTS>(params, piece, row);
+        if (!to || (row == VALUE_DIM && piece.first_value != 0))
+            return;
+        UNROLL
+        for (int half = 0; half < 2 * STEPS; half++) {
+            const float *from = state[band][half / 2] + half % 2 * 4 + i;
+            store_floats<2, 4>(to + 8 * half + column_in_block(0), {from[0], from[1]});
+        }
+    });
+}
+
+// A band of v^T for tokens 16 * step onwards.
+DEVICE Fragment values_of(Stage &stage, int band, int step) {
+    if (!owns_normaliser())
+        return stage.v.left_transposed(step, thread_index() / 32 * BANDS + band);
+    const u32 ones = row_in_slice(band, 0) == SLICE ? pack_pair(1, 1) : 0;
+    return {ones, 0, ones, 0};
+}
+
+// A long sum outgrows fp16. This power of two brings a row's largest cell to between 2^13 and 2^14.
+DEVICE float fitting_factor(const float (&band)[STEPS][8], int first) {
+    if (!FP16)
+        return 1;
+    float largest = 1e-20f;
+    UNROLL
+    for (int i = 0; i < 4 * STEPS; i++)
+        largest = fmaxf(largest, fabsf(band[i / 4][first + i % 2 + i / 2 % 2 * 4]));
+    largest = fmaxf(largest, __shfl_xor_sync(ALL_LANES, largest, 1));
+    largest = fmaxf(largest, __shfl_xor_sync(ALL_LANES, largest, 2));
+    return __uint_as_float((2 * 127 + 13 - (__float_as_uint(largest) >> 23)) << 23);
+}
+
+// What the tokens before the chunk give.
+DEVICE void read_state(Results &results, const State &state, FeatureTile &queries, const ChunkDecay &decay) {
+    float factors[BANDS][2];
+    UNROLL
+    for (int i = 0; i < 2 * BANDS; i++)
+        factors[i / 2][i % 2] = fitting_factor(state[i / 2], i % 2 * 2);
+    UNROLL
+    for (int step = 0; step < STEPS; step++) {
+        u32 cells[BANDS][4];
+        UNROLL
+        for (int i = 0; i < 4 * BANDS; i++) {
+            const float *pair = state[i / 4][step] + i % 4 * 2, factor = factors[i / 4][i % 2];
+            cells[i / 4][i % 4] = pack_pair(pair[0] * factor, pair[1] * factor);
+        }
+        UNROLL
+        for (int down = 0; down < SIDE; down++) {
+            const Fragment q = queries.right(down, step);
+            UNROLL
+            for (int band = 0; band < BANDS; band++)
+                multiply_add(results[band][down], cells[band], q);
+        }
+    }
+    UNROLL
+    for (int i = 0; i < 8 * SIDE; i++) {
+        const float weight = decay.since_start(i / 8 * 16 + column_in_block(i % 8));
+        UNROLL
+        for (int band = 0; band < BANDS; band++)
+            results[band][i / 8][i % 8] *= FP16 ? __fdividef(weight, factors[band][i / 2 % 2]) : weight;
+    }
+}
+
+// Adds what the chunk's own tokens give, and leaves the sums in shared memory.
+DEVICE void read_chunk(Results &results, Stage &stage, Shared &shared) {
+    UNROLL
+    for (int across = 0; across < SIDE; across++) {
+        Fragment values[BANDS];
+        UNROLL
+        for (int band = 0; band < BANDS; band++)
+            values[band] = values_of(stage, band, across);
+        UNROLL
+        for (int down = across; down < SIDE; down++) {
+            const Fragment scores = shared.scores.right(down, across);
+            UNROLL
+            for (int band = 0; band < BANDS; band++)
+                multiply_add(results[band][down], values[band].r, scores);
+        }
+    }
+    const int first_row = row_in_slice(0, 0);
+    float *first = &shared.results[column_in_block(0)][first_row];
+    UNROLL
+    for (int i = 0; i < 8 * SIDE * BANDS; i++) {
+        const int band = i / (8 * SIDE), down = i / 8 % SIDE;
+        const int row = 16 * band + i / 2 % 2 * 8, token = 16 * down + i / 4 % 2 * 8 + i % 2;
+        if (!NORMALISED || first_row + row <= SLICE)
+            first[token * (SLICE + 4) + row] = results[band][down][i % 8];
+    }
+}
+
+DEVICE void update_state(State &state, Stage &stage, ChunkDecay &decay) {
+    const int first_key = column_in_block(0);
+    UNROLL
+    for (int i = 0; i < (HAS_DECAY ? 8 * STEPS : 0); i++) {
+        const float factor = decay.over_chunk(first_key + i / 4 * 8 + i % 2);
+        UNROLL
+        for (int band = 0; band < BANDS; band++)
+            state[band][i / 8][i % 8] *= factor;
+    }
+    UNROLL
+    for (int down = 0; down < SIDE; down++) {
+        Fragment values[BANDS];
+        UNROLL
+        for (int band = 0; band < BANDS; band++)
+            values[band] = decay.until_end(values_of(stage, band, down), down);
+        UNROLL
+        for (int step = 0; step < STEPS; step++) {
+            const Fragment k = decay.keys(stage).right_transposed(down, step);
+            UNROLL
+            for (int band = 0; band < BANDS; band++)
+                multiply_add(state[band][step], values[band].r, k);
+        }
+    }
+}
+
+DEVICE void write_chunk(const lacuna_call &call, const Piece &piece, int row, Stage &stage, Shared &shared) {
+    constexpr int LANES = SLICE / 4, AT_ONCE = 32 * VALUE_WARPS / LANES;
+    const int thread = thread_index(), column = thread % LANES * 4;
+    const Place place = {call, piece.batch, piece.head, 0, piece.first_value + column};
+    const int count = owns_normaliser() ? 0 : min(piece.end - row, CHUNK);
+    _Pragma("unroll 2") for (int t = thread / LANES; t < count; t += AT_ONCE) write_output(
+        place, piece.entry, row + t, load_floats<4, 4>(shared.results[t] + column), shared.results[t][SLICE],
+        load_floats<4, 2>(stage.v.at(t, column)), out_gate_at<4>(place, piece.entry, row + t));
+}
+
+template <bool OUTPUTS> DEVICE void run_piece(const lc_params &params, const Piece &piece) {
+    extern __shared__ __align__(128) char shared_bytes[];
+    Shared &shared = *(Shared *)shared_bytes;
+    ChunkDecay decay = {params, piece, shared.decay};
+    State state = {};
+    const auto begin = [&] {
+        decay.begin();
+        if (OUTPUTS)
+            load_state(state, params, piece);
+    };
+    for_chunks<OUTPUTS>(params, piece, shared.stages, begin, [&](Stage &stage, int row) {
+        decay.prepare<OUTPUTS>(stage, row);
+        if (OUTPUTS) {
+            decay.write_scores(stage, shared.scores);
+            Results results = {};
+            read_state(results, state, decay.queries(stage), decay);
+            __syncthreads(); // the scores are whole
+            read_chunk(results, stage, shared);
+        }
+        update_state(state, stage, decay);
+        if (OUTPUTS) {
+            __syncthreads(); // the results are whole
+            write_chunk(params.call, piece, row, stage, shared);
+        }
+    });
+    store_state<OUTPUTS>(state, params, piece);
+    if (!OUTPUTS && piece.first_value == 0)
+        decay.save(decays_at_cut(params, piece.cut_after, piece.head));
+}
