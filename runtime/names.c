@@ -32,6 +32,8 @@ static bool same_value(const char *a, const char *b) {
     size_t a_length = strcspn(a, SPACES), b_length = strcspn(b, SPACES);
     if (a_length == b_length && !memcmp(a, b, a_length))
         return true;
+    if (memchr(a, 'x', a_length) || memchr(b, 'x', b_length))
+        return false; /* 0x16 is a list, not a number. */
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain)
         return false;

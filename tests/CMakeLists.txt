@@ -18,3 +18,10 @@ lacuna_add_tests(sim/tests lacuna_sim CUDA::nvrtc m)
 target_compile_definitions(test_sim_tests PRIVATE KERNEL_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/sim/tests/kernels")
 lacuna_add_tests(model lacuna_gen)
 lacuna_add_tests(kernels lacuna_test_support)
+
+lacuna_add_tests(runtime lacuna_test_support lacuna_sim)
+target_compile_definitions(test_runtime PRIVATE FIXTURE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/runtime")
+lacuna_add_tests(tuner lacuna_test_support)
+target_compile_definitions(test_tuner PRIVATE FIXTURE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/tuner")
+target_link_options(test_tuner PRIVATE
+                    LINKER:--wrap=lc_list_choices,--wrap=lc_generate,--wrap=lacuna_device_describe,--wrap=lc_worker_time)

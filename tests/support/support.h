@@ -23,6 +23,17 @@
         cr_assert(outcome == (status) && strstr(err.message, phrase), "%s gave %d: %s", #call, outcome, err.message);  \
     } while (0)
 
+/* A suite's .init and .fini, to run each test in an empty folder of its own. */
+void lc_test_enter_scratch(void);
+void lc_test_leave_scratch(void);
+
+/* Runs SQL on a file as another program would, and returns the first value of its last row as a number. */
+long long lc_test_sql(const char *path, const char *sql);
+
+/* A whole file, with a NUL after it. The caller frees it; `bytes` may be NULL. */
+char *lc_test_read(const char *path, size_t *bytes);
+void lc_test_write(const char *path, const void *data, size_t bytes);
+
 /* A shipped name, or a script's text if it has the word "return". */
 lacuna_pattern *lc_test_pattern(const char *source, const char *parameters);
 
