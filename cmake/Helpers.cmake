@@ -23,7 +23,7 @@ function(lacuna_add_shared_library target file_name)
   endforeach()
   target_link_libraries(${target} PRIVATE ${ARGN})
   target_link_options(${target} PRIVATE -Wl,-Bsymbolic-functions)
-  target_include_directories(${target} INTERFACE $<INSTALL_INTERFACE:include>)
+  target_include_directories(${target} INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   # Until 1.0, a minor version may change the structs.
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file_name} VERSION ${PROJECT_VERSION}
                                              SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -6,15 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <time.h>
 
 enum { TICK_MS = 100 };
-
-double lc_now_s(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 static void wait_until_ready(lc_channel *channel, short event) {
     struct pollfd watched = {channel->socket, event};

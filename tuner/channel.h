@@ -6,6 +6,7 @@
 #define LC_CHANNEL_H
 
 #include "tuner/mirror.h"
+#include "tuner/timing.h"
 
 enum { LC_WORKER_SOCKET = 3 /* the worker's descriptor */, LC_MAX_RIVALS = 6 };
 
@@ -45,8 +46,6 @@ typedef struct {
     bool (*keep_waiting)(void *context); /* asked ten times a second; may be NULL */
     void *context;
 } lc_channel;
-
-double lc_now_s(void);
 
 bool lc_send(lc_channel *channel, const void *data, size_t bytes);
 bool lc_receive(lc_channel *channel, void *data, size_t bytes);

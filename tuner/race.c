@@ -13,7 +13,8 @@ enum { WORKLOAD_SEED = 1, DEFAULT_CANDIDATES = 24 };
 static const lc_effort HEAT = {3, 15, 20e3}, FINAL = {7, 200, 1e6}, SIMULATED = {1, 1, 0};
 static const double CLEAR_GAIN = 0.01, EVENT_RESOLUTION_US = 0.5, LEADING_MARGIN = 1.15;
 
-bool lc_clearly_faster(double time_us, double default_us) {
+/* By more than timings scatter. */
+static bool clearly_faster(double time_us, double default_us) {
     return time_us < default_us * (1 - CLEAR_GAIN) && time_us < default_us - EVENT_RESOLUTION_US;
 }
 
@@ -205,7 +206,7 @@ lacuna_status lc_race_finish(lc_race *race, lacuna_error *err) {
         runners[i].result.time_us = times_us[i];
     qsort(runners, count, sizeof *runners, by_standing);
     for (int i = 1; i < count; i++) {
-        if (runners[i].result.is_default && !lc_clearly_faster(runners[0].result.time_us, runners[i].result.time_us))
+        if (runners[i].result.is_default && !clearly_faster(runners[0].result.time_us, runners[i].result.time_us))
             move_runner(runners, i, 0);
     }
     return LACUNA_OK;

@@ -34,7 +34,4 @@ lacuna_status lc_race_try(lc_race *race, const lc_build *build, const int tolera
 /* Times the leaders and the default again, in turns, and moves the winner to the front. */
 lacuna_status lc_race_finish(lc_race *race, lacuna_error *err);
 
-/* Whether a challenger's time beats the default's by more than timings scatter. */
-bool lc_clearly_faster(double time_us, double default_us);
-
 #endif

@@ -11,12 +11,12 @@ DEVICE float load(const lacuna_tensor &tensor, int token) { return __uint_as_flo
 // Values that are all live at once, in more registers than the launch bounds leave.
 #define BOUNDS 1024, 2
 DEVICE float crowd(const volatile float *data) {
-    float held[48], sum = 0;
+    float held[96], sum = 0;
     UNROLL
-    for (int i = 0; i < 48; i++)
+    for (int i = 0; i < 96; i++)
         held[i] = data[0];
     UNROLL
-    for (int i = 48; i-- > 0;)
+    for (int i = 96; i-- > 0;)
         sum = sum * data[0] + held[i];
     return sum;
 }

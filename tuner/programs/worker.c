@@ -60,11 +60,6 @@ static lacuna_status time_once(worker *self, const lacuna_plan *plan, double *ti
     return LACUNA_OK;
 }
 
-static int ascending(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 /* Each round times every plan, starting from a different one, so that a drifting clock favours none. */
 static lacuna_status time_plans(worker *self, lacuna_plan *const *plans, int count, lc_effort effort, lc_reply *reply) {
     for (int i = 0; i < count; i++)
@@ -80,10 +75,8 @@ static lacuna_status time_plans(worker *self, lacuna_plan *const *plans, int cou
             spent_us += times_us[i][rounds];
         }
     }
-    for (int i = 0; i < count; i++) {
-        qsort(times_us[i], rounds, sizeof(double), ascending);
-        reply->median_us[i] = times_us[i][rounds / 2];
-    }
+    for (int i = 0; i < count; i++)
+        reply->median_us[i] = lc_median(times_us[i], rounds);
     return LACUNA_OK;
 }
 

@@ -1,0 +1,3 @@
+add_executable(bench_host_time host_time.c)
+lacuna_sanitize(bench_host_time)
+target_link_libraries(bench_host_time PRIVATE lacuna_tuner_objects)
