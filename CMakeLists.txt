@@ -31,6 +31,9 @@ add_subdirectory(tuner)
 
 if(SKBUILD)
   add_subdirectory(python)
+else()
+  add_subdirectory(bench)
+  include(cmake/Install.cmake)
 endif()
 
 if(LACUNA_TESTS)

@@ -25,3 +25,11 @@ lacuna_add_tests(tuner lacuna_test_support)
 target_compile_definitions(test_tuner PRIVATE FIXTURE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/tuner")
 target_link_options(test_tuner PRIVATE
                     LINKER:--wrap=lc_list_choices,--wrap=lc_generate,--wrap=lacuna_device_describe,--wrap=lc_worker_time)
+
+# The installed libraries would need the sanitizers' runtime, which a program built outside does not link.
+if(NOT LACUNA_SANITIZE)
+  add_test(NAME test_install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/test.sh ${PROJECT_BINARY_DIR} ${CUDA_INCLUDE_DIR})
+endif()
+# The example builds with the rest too, for its warnings.
+add_library(lacuna_example OBJECT ${PROJECT_SOURCE_DIR}/examples/decode.c)
+target_link_libraries(lacuna_example PRIVATE CUDA::headers)

@@ -15,8 +15,8 @@
     X(nvrtcVersion)                                                                                                    \
     X(nvrtcGetErrorString)                                                                                             \
     X(nvrtcCreateProgram)                                                                                              \
-    X(nvrtcDestroyProgram) X(nvrtcCompileProgram) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetCUBINSize) \
-        X(nvrtcGetCUBIN)
+    X(nvrtcDestroyProgram)                                                                                             \
+    X(nvrtcCompileProgram) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN)
 
 #define NVRTC_FIELD(name) __typeof__(name) *(name);
 #define NVRTC_ROW(name) {#name, offsetof(lc_nvrtc, name)},

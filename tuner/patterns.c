@@ -9,6 +9,7 @@
 #include "gen/retention.h"
 #include "runtime/call.h"
 #include "runtime/error.h"
+#include "runtime/problem.h"
 #include "tuner/build.h"
 #include "tuner/mirror.h"
 #include "tuner/workload.h"
@@ -131,6 +132,9 @@ lacuna_status lacuna_reference(const lacuna_pattern *pattern, const lacuna_probl
     lacuna_problem complete;
     bool empty;
     LC_TRY(check_host_call(pattern, problem, call, &complete, &empty, err));
+    if (!lc_takes_pattern(complete.operation))
+        return lc_fail(err, LACUNA_INVALID, "there is no CPU reference for the operation '%s'",
+                       lc_operation_names[complete.operation]);
     if (!empty && complete.operation == LACUNA_LINEAR)
         return lc_layer_reference(pattern, &complete, call, err);
     return empty ? LACUNA_OK : lc_reference(pattern, &complete, call, err);

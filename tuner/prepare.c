@@ -36,7 +36,7 @@ static lacuna_status regenerate(const lc_task *task, const lc_match *match, lc_b
 static lacuna_status adopt(const lc_task *task, lc_match *match, const lc_build *build, lacuna_error *err) {
     if (match->db == task->compiler->db && !strcmp(match->choice.program.text, build->id.text)) {
         lc_entry entry = lc_task_entry(task, &match->choice);
-        return lc_store_name(match->db, &entry, err);
+        return sqlite3_db_readonly(match->db->sqlite, "main") ? LACUNA_OK : lc_store_name(match->db, &entry, err);
     }
     match->choice.program = build->id;
     return lc_task_store(task, &match->choice, err);

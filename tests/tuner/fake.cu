@@ -37,7 +37,7 @@ extern "C" __global__ void __launch_bounds__(BOUNDS) attend(const __grid_constan
 #endif
     NO_UNROLL
     for (int row = VARIANT == 112 ? rows / 2 : 0; row < (VARIANT == 96 ? rows / 2 : rows); row++) {
-        float total = 0, sum = rows < 0 ? crowd((float *)call.q.data) : 0;
+        float total = 0, sum = call.batch < 0 ? crowd((float *)call.q.data) : 0;
         NO_UNROLL
         for (int key = 0; key < call.keys.capacity; key++) {
             float score = load(call.q, row) * load(call.k, key);
