@@ -113,17 +113,14 @@ static lacuna_status check_host_call(const lacuna_pattern *pattern, const lacuna
                                      const lacuna_call *call, lacuna_problem *complete, bool *empty,
                                      lacuna_error *err) {
     LC_TRY(lc_problem_of(pattern, problem, complete, err));
-    lacuna_input_declaration sized[LACUNA_MAX_INPUTS];
-    const lacuna_input_declaration *inputs = sized;
-    int input_count = pattern ? lc_sized_inputs(pattern, complete, sized) : 0;
-    lacuna_layer_shape layer = lc_layer_shape(pattern ? pattern->layer : NULL, complete);
+    if (!lc_takes_pattern(complete->operation))
+        return lc_fail(err, LACUNA_INVALID, "there is no CPU reference for the operation '%s'",
+                       lc_operation_names[complete->operation]);
+    lacuna_input_declaration inputs[LACUNA_MAX_INPUTS];
+    int input_count = lc_sized_inputs(pattern, complete, inputs);
+    lacuna_layer_shape layer = lc_layer_shape(pattern->layer, complete);
     if (call)
         LC_TRY(lc_check_layer(complete, &layer, call, err));
-    if (!pattern && complete->operation == LACUNA_MERGE && call) {
-        static const lacuna_input_declaration sinks = {"sinks", LACUNA_INPUT_FLOATS};
-        inputs = &sinks;
-        input_count = 1;
-    }
     return lc_check_host_call(complete, input_count, inputs, call, empty, err);
 }
 
@@ -132,9 +129,6 @@ lacuna_status lacuna_reference(const lacuna_pattern *pattern, const lacuna_probl
     lacuna_problem complete;
     bool empty;
     LC_TRY(check_host_call(pattern, problem, call, &complete, &empty, err));
-    if (!lc_takes_pattern(complete.operation))
-        return lc_fail(err, LACUNA_INVALID, "there is no CPU reference for the operation '%s'",
-                       lc_operation_names[complete.operation]);
     if (!empty && complete.operation == LACUNA_LINEAR)
         return lc_layer_reference(pattern, &complete, call, err);
     return empty ? LACUNA_OK : lc_reference(pattern, &complete, call, err);

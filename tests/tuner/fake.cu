@@ -10,19 +10,19 @@ DEVICE float load(const lacuna_tensor &tensor, int token) { return __uint_as_flo
 #if VARIANT == 192
 // Values that are all live at once, in more registers than the launch bounds leave.
 #define BOUNDS 1024, 2
-DEVICE float crowd(const volatile float *data) {
-    float held[96], sum = 0;
+DEVICE float crowd(float sum) {
+    float held[96];
     UNROLL
     for (int i = 0; i < 96; i++)
-        held[i] = data[0];
+        held[i] = sum = __shfl_xor_sync(ALL_LANES, sum * sum, 1);
     UNROLL
     for (int i = 96; i-- > 0;)
-        sum = sum * data[0] + held[i];
+        sum = sum * sum + held[i];
     return sum;
 }
 #else
 #define BOUNDS 32, 1
-DEVICE float crowd(const volatile float *) { return 0; }
+DEVICE float crowd(float) { return 0; }
 #endif
 
 extern "C" __global__ void __launch_bounds__(BOUNDS) attend(const __grid_constant__ lc_params params) {
@@ -37,7 +37,7 @@ extern "C" __global__ void __launch_bounds__(BOUNDS) attend(const __grid_constan
 #endif
     NO_UNROLL
     for (int row = VARIANT == 112 ? rows / 2 : 0; row < (VARIANT == 96 ? rows / 2 : rows); row++) {
-        float total = 0, sum = call.batch < 0 ? crowd((float *)call.q.data) : 0;
+        float total = 0, sum = call.batch < 0 ? crowd(load(call.q, row)) : 0;
         NO_UNROLL
         for (int key = 0; key < call.keys.capacity; key++) {
             float score = load(call.q, row) * load(call.k, key);
