@@ -30,4 +30,12 @@ lacuna_status lc_reference(const lc_pattern *pattern, const lacuna_problem *prob
 lacuna_status lc_reference_check(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_call *call,
                                  int count, const lc_row_index *rows, double *relative_error, lacuna_error *err);
 
+/* The same two for LACUNA_BACKWARD: grad_q, grad_k, grad_v and any grad_sinks, from the call's own out and lse. With
+ * each given row, a key's gradients are checked too. */
+lacuna_status lc_reference_backward(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_call *call,
+                                    lacuna_error *err);
+lacuna_status lc_reference_backward_check(const lc_pattern *pattern, const lacuna_problem *problem,
+                                          const lacuna_call *call, int count, const lc_row_index *rows,
+                                          double *relative_error, lacuna_error *err);
+
 #endif

@@ -33,3 +33,5 @@ endif()
 # The example builds with the rest too, for its warnings.
 add_library(lacuna_example OBJECT ${PROJECT_SOURCE_DIR}/examples/decode.c)
 target_link_libraries(lacuna_example PRIVATE CUDA::headers)
+lacuna_add_tests(backward lacuna_test_support)
+target_sources(test_backward PRIVATE kernels/harness.c)

@@ -33,14 +33,15 @@ static lacuna_status check_attention(const lc_pattern *pattern, const lacuna_pro
     lc_row_index *rows = wanted > 0 ? calloc(wanted, sizeof *rows) : NULL;
     if (wanted > 0 && !rows)
         return lc_no_memory(err);
-    lacuna_status status =
-        lc_reference_check(pattern, problem, call, sample_rows(call, wanted, rows), rows, relative_error, err);
+    __typeof__(lc_reference_check) *check =
+        problem->operation == LACUNA_BACKWARD ? lc_reference_backward_check : lc_reference_check;
+    lacuna_status status = check(pattern, problem, call, sample_rows(call, wanted, rows), rows, relative_error, err);
     free(rows);
     return status;
 }
 
 static __typeof__(lc_check_results) *const checks[] = {
-    [LACUNA_ATTENTION] = check_attention, [LACUNA_LINEAR] = lc_layer_check};
+    [LACUNA_ATTENTION] = check_attention, [LACUNA_BACKWARD] = check_attention, [LACUNA_LINEAR] = lc_layer_check};
 
 bool lc_can_check(lacuna_operation operation) { return (int)operation < LC_COUNT(checks) && checks[operation]; }
 

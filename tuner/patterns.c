@@ -131,6 +131,8 @@ lacuna_status lacuna_reference(const lacuna_pattern *pattern, const lacuna_probl
     LC_TRY(check_host_call(pattern, problem, call, &complete, &empty, err));
     if (!empty && complete.operation == LACUNA_LINEAR)
         return lc_layer_reference(pattern, &complete, call, err);
+    if (!empty && complete.operation == LACUNA_BACKWARD)
+        return lc_reference_backward(pattern, &complete, call, err);
     return empty ? LACUNA_OK : lc_reference(pattern, &complete, call, err);
 }
 

@@ -102,7 +102,7 @@ lacuna_status lc_workload_fill_tensors(lc_workload *workload, lacuna_error *err)
     }
     if (lc_is_recurrence(&workload->problem, &workload->call))
         lc_make_plausible(workload->pattern->layer, &workload->problem, &workload->call);
-    return LACUNA_OK;
+    return workload->problem.operation == LACUNA_BACKWARD ? lc_workload_prepare_backward(workload, err) : LACUNA_OK;
 }
 
 /* One sequence of q_len queries, and the others of one each. */
@@ -186,11 +186,10 @@ lacuna_status lc_workload_make(const lc_pattern *pattern, const lacuna_problem *
     out->call = (lacuna_call){problem->batch, problem->heads, problem->kv_heads, {problem->q_len}, {problem->k_len}};
     out->call.layer = lc_layer_shape(pattern ? pattern->layer : NULL, problem);
     LC_TRY(apply_options(out, err));
-    LC_TRY(lc_workload_fill_tensors(out, err));
     if (pattern)
         LC_TRY(lc_sample_inputs(pattern, problem, out->samples, err));
     memcpy(out->call.inputs, out->samples, sizeof out->samples);
-    return LACUNA_OK;
+    return lc_workload_fill_tensors(out, err);
 }
 
 void lc_workload_free(lc_workload *workload) {

@@ -25,6 +25,9 @@ void *lc_workload_allocate(lc_workload *workload, size_t bytes);
 /* Gives the call new tensors, for its counts as they are now: for after a change to its tokens or pages. */
 lacuna_status lc_workload_fill_tensors(lc_workload *workload, lacuna_error *err);
 
+/* Part of that for LACUNA_BACKWARD: gives out and lse the values of the forward pass, or stand-ins if it is large. */
+lacuna_status lc_workload_prepare_backward(lc_workload *workload, lacuna_error *err);
+
 /* For the tuner: no result may be NaN, and as many rows as is affordable must match the reference. */
 lacuna_status lc_workload_check(const lc_workload *workload, double *relative_error, lacuna_error *err);
 

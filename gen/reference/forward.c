@@ -42,13 +42,7 @@ static float *lse_of(const outcome *o, slot at) {
 }
 
 static void write_row(outcome *o, slot at, const lc_reference_row *result) {
-    void *out = out_row(o, at);
-    for (int c = 0; c < lc_value_dim(o->problem); c++) {
-        if (is_float32(o))
-            ((float *)out)[c] = (float)result->out[c];
-        else
-            ((uint16_t *)out)[c] = lc_half_from_double(o->problem->dtype, result->out[c]);
-    }
+    lc_write_row(o->problem->dtype, is_float32(o), result->out, lc_value_dim(o->problem), out_row(o, at));
     float *lse = lse_of(o, at);
     if (lse)
         *lse = (float)result->lse;
@@ -107,15 +101,10 @@ static void deliver_row(const lc_scored_row *row, void *data) {
 /* Delivers an empty result to each row of the tensor that belongs to no sequence. */
 static lacuna_status deliver_padding(outcome *o, lacuna_error *err) {
     const lacuna_call *call = o->call;
-    int64_t capacity = call->queries.capacity, slots = capacity * (call->queries.offsets ? 1 : call->batch);
-    bool *held = calloc((size_t)slots + 1, sizeof *held);
+    int64_t capacity = call->queries.capacity, slots;
+    bool *held = lc_held_slots(o->problem, call, &call->queries, &slots);
     if (!held)
-        return lc_fail(err, LACUNA_NO_MEMORY, "no memory for the reference");
-    for (int batch = 0; batch < call->batch; batch++) {
-        lc_held_tokens queries = lc_held_sequence_of(o->problem, call, batch).queries;
-        for (int i = 0; i < queries.count; i++)
-            held[queries.entry * capacity + queries.row + i] = true;
-    }
+        return lc_no_memory(err);
     static const lc_reference_row empty = {.lse = -INFINITY};
     for (int64_t i = 0; i < slots; i++) {
         for (int head = 0; !held[i] && head < call->heads; head++)

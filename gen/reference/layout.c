@@ -1,9 +1,12 @@
 /* Packed batches, shards, pages and rolling caches, as plain address arithmetic. */
 #include "gen/reference/layout.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "gen/half.h"
+#include "templates/dropout.h"
 
 static int within(int64_t x, int64_t least, int64_t most) { return (int)(x < least ? least : x > most ? most : x); }
 
@@ -49,6 +52,19 @@ lc_held_sequence lc_held_sequence_of(const lacuna_problem *problem, const lacuna
     return sequence;
 }
 
+bool *lc_held_slots(const lacuna_problem *problem, const lacuna_call *call, const lacuna_tokens *tokens,
+                    int64_t *count) {
+    *count = (int64_t)tokens->capacity * (tokens->offsets ? 1 : call->batch);
+    bool *held = calloc((size_t)*count + 1, sizeof *held);
+    for (int batch = 0; held && batch < call->batch; batch++) {
+        lc_held_sequence sequence = lc_held_sequence_of(problem, call, batch);
+        lc_held_tokens span = tokens == &call->keys ? sequence.keys : sequence.queries;
+        for (int i = 0; i < span.count; i++)
+            held[(int64_t)span.entry * tokens->capacity + span.row + i] = true;
+    }
+    return held;
+}
+
 void *lc_tensor_row(const lacuna_tensor *tensor, size_t element_bytes, int entry, int row, int head) {
     int64_t index = entry * tensor->batch_stride + row * tensor->token_stride + head * tensor->head_stride;
     return (char *)tensor->data + index * (int64_t)element_bytes;
@@ -80,4 +96,31 @@ void lc_read_cached(const lacuna_problem *problem, const lacuna_call *call, cons
     double scale = tensor == &call->v ? call->v_scale : call->k_scale;
     for (int c = 0; c < count; c++)
         values[c] = lc_e4m3_to_float(bytes[c]) * (scale == 0 ? 1 : scale);
+}
+
+void lc_write_row(lacuna_dtype dtype, bool float32, const double *values, int count, void *to) {
+    for (int c = 0; c < count; c++) {
+        if (float32)
+            ((float *)to)[c] = (float)values[c];
+        else
+            ((uint16_t *)to)[c] = lc_half_from_double(dtype, values[c]);
+    }
+}
+
+double lc_score_scale(const lacuna_problem *problem, const lacuna_call *call) {
+    return call->scale != 0 ? call->scale : 1 / sqrt(problem->dim);
+}
+
+double lc_sink_of(const lc_pattern *pattern, const lacuna_call *call, int batch, int head) {
+    const lacuna_input *sinks = pattern->sink_input >= 0 ? &call->inputs[pattern->sink_input] : NULL;
+    if (!sinks || !sinks->data || head >= sinks->columns)
+        return -INFINITY;
+    return ((const float *)sinks->data)[batch * sinks->batch_stride + head];
+}
+
+double lc_dropout_factor(const lacuna_call *call, int batch, int head, int q, int k) {
+    if (call->dropout == 0)
+        return 1;
+    lc_dropout dropout = lc_dropout_for(*call->dropout_seed, batch, head, call->dropout);
+    return lc_dropout_keeps(dropout, q, k) ? 1 / (1 - (double)call->dropout) : 0;
 }

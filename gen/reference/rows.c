@@ -78,19 +78,12 @@ static void list_keys(lua_State *lua, scoring *s, lc_scored_row *row) {
     }
 }
 
-static double sink_of(const scoring *s, lc_row_index at) {
-    const lacuna_input *sinks = s->pattern->sink_input >= 0 ? &s->call->inputs[s->pattern->sink_input] : NULL;
-    if (!sinks || !sinks->data || at.head >= sinks->columns)
-        return -INFINITY;
-    return ((const float *)sinks->data)[at.batch * sinks->batch_stride + at.head];
-}
-
 static void add_row(lua_State *lua, scoring *s, numbered_row next) {
     lc_scored_row row = {next.number, next.at, lc_held_sequence_of(s->problem, s->call, next.at.batch),
                          .sink = -INFINITY};
     ptrdiff_t first_key = arrlen(s->keys);
     if (is_held(&row)) {
-        row.sink = sink_of(s, row.at);
+        row.sink = lc_sink_of(s->pattern, s->call, row.at.batch, row.at.head);
         if (arrlen(s->group) > 0 && see_same_keys(s, &arrlast(s->group), &row)) {
             row.count = arrlast(s->group).count;
             first_key = arrlast(s->first_keys);
@@ -104,7 +97,7 @@ static void add_row(lua_State *lua, scoring *s, numbered_row next) {
 
 static void take_products(const lacuna_problem *problem, const lacuna_call *call, lc_scored_row *row) {
     double query[LC_REFERENCE_MOST_DIM], key[LC_REFERENCE_MOST_DIM];
-    double scale = call->scale != 0 ? call->scale : 1 / sqrt(problem->dim);
+    double scale = lc_score_scale(problem, call);
     const lc_held_tokens *queries = &row->sequence.queries;
     if (row->count == 0)
         return;
@@ -246,6 +239,9 @@ void lc_attend(const lacuna_problem *problem, const lacuna_call *call, const lc_
         double weight = exp(row->scores[j] - peak), rounded = lc_half_round(problem->dtype, weight);
         lc_read_cached(problem, call, &call->v, &row->sequence.keys, row->keys[j].index, kv_head, value);
         total += weight;
+        double kept = lc_dropout_factor(call, row->at.batch, row->at.head, row->sequence.queries.position + row->at.row,
+                                        row->sequence.keys.position + row->keys[j].index);
+        weight *= kept, rounded *= kept;
 #pragma omp simd
         for (int c = 0; c < dim; c++) {
             double term = weight * value[c];
