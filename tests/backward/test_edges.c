@@ -16,8 +16,8 @@ static void rows_with_no_keys_have_no_gradient(kernel_case *c) {
 }
 
 static void padding_is_written(kernel_case *c) {
+    c->work.problem.batch = 3;
     resize(c, 1, 1);
-    c->call->batch = 3;
     c->call->queries = c->call->keys = (lacuna_tokens){238, INTEGERS(c, 0, 36, 108, 236)};
     refill(c);
     const lacuna_tensor *read[] = {&c->call->q, &c->call->out, &c->call->grad_out, &c->call->k, &c->call->v};
@@ -30,8 +30,8 @@ static void padding_is_written(kernel_case *c) {
 }
 
 static void sequences_may_be_empty(kernel_case *c) {
+    c->work.problem.batch = 5;
     resize(c, 1, 1);
-    c->call->batch = 5;
     c->call->queries = (lacuna_tokens){260, INTEGERS(c, 0, 0, 151, 256, 260, 260)};
     c->call->keys = (lacuna_tokens){700, INTEGERS(c, 0, 140, 358, 463, 463, 700)};
     refill(c);
@@ -46,6 +46,7 @@ static void sequences_may_be_empty(kernel_case *c) {
 }
 
 static void unseen_keys_may_hold_nan(kernel_case *c) {
+    c->work.problem.batch = 1;
     resize(c, 50, 400);
     for (int row = 0; row <= 400 - 50 - 100; row++) {
         set_token(c, &c->call->k, 0, row, 1, NAN);

@@ -1,4 +1,5 @@
 /* The paths that knobs and head sizes select, each on a variant that is spelt out. */
+#include <criterion/criterion.h>
 #include <criterion/parameterized.h>
 
 #include "tests/backward/cases.h"

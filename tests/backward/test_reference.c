@@ -42,21 +42,21 @@ static double slope_along_half(const lc_workload *work, uint16_t *element) {
     return (losses[1] - losses[0]) / (at[1] - at[0]);
 }
 
-static void open_workload(lc_workload *work, uint32_t options) {
+static void open_example(lc_workload *work, uint32_t options) {
     lacuna_problem problem = {LACUNA_BACKWARD, .dtype = LACUNA_FP16, .heads = HEADS,   .kv_heads = 2,
                               .dim = DIM,      .options = options,   .q_len = QUERIES, .k_len = KEYS};
     LC_ASSERT_OK(lc_workload_make(lc_test_pattern(script, NULL), &problem, 5, work, &err));
     LC_ASSERT_OK(lacuna_reference(work->pattern, &work->problem, &work->call, &err));
 }
 
-static void close_workload(lc_workload *work) {
+static void close_example(lc_workload *work) {
     lacuna_pattern_free((lacuna_pattern *)work->pattern);
     lc_workload_free(work);
 }
 
 Test(reference, gradients_are_finite_differences) {
     lc_workload work;
-    open_workload(&work, LACUNA_FLOAT32_OUT | LACUNA_DROPOUT);
+    open_example(&work, LACUNA_FLOAT32_OUT | LACUNA_DROPOUT);
     const lacuna_call *call = &work.call;
     const lacuna_tensor *pairs[][2] = {{&call->q, &call->grad_q}, {&call->k, &call->grad_k}, {&call->v, &call->grad_v}};
     /* The gradients start from an `out` that is rounded to 16 bits, which is what the tolerance allows for. */
@@ -77,12 +77,12 @@ Test(reference, gradients_are_finite_differences) {
         cr_assert(fabs(call->grad_sinks[head] - wanted) < 4e-3, "sink %d: %g, not %g", head, call->grad_sinks[head],
                   wanted);
     }
-    close_workload(&work);
+    close_example(&work);
 }
 
 Test(reference, the_check_catches_small_errors) {
     lc_workload work;
-    open_workload(&work, 0);
+    open_example(&work, 0);
     const lacuna_call *call = &work.call;
     LC_ASSERT_OK(lacuna_check(work.pattern, &work.problem, call, 0, NULL, &err));
     const struct {
@@ -101,7 +101,7 @@ Test(reference, the_check_catches_small_errors) {
     }
     call->grad_sinks[1] *= 1.01f;
     LC_ASSERT_FAILS(lacuna_check(work.pattern, &work.problem, call, 8, NULL, &err), LACUNA_COMPILE, "grad_sinks");
-    close_workload(&work);
+    close_example(&work);
 }
 
 /* How many deviations the share of pairs that both draws drop lies from that of independent draws. */
