@@ -95,8 +95,9 @@ lacuna_status lc_db_identify(lacuna_db *db, bool *empty, lacuna_error *err) {
 lacuna_status lacuna_db_open(const char *path, lacuna_db **out, lacuna_error *err) {
     /* Only a connection that may write can roll back what a killed writer left. Where the file is write-protected,
      * SQLite opens it for reading instead. */
-    LC_TRY(lc_db_connect(path, SQLITE_OPEN_READWRITE, out, err));
-    lacuna_status status = lc_db_identify(*out, NULL, err);
+    lacuna_status status = lc_db_connect(path, SQLITE_OPEN_READWRITE, out, err);
+    if (*out)
+        status = lc_db_identify(*out, NULL, err);
     if (status != LACUNA_OK) {
         lacuna_db_close(*out);
         *out = NULL;

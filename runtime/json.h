@@ -22,14 +22,15 @@ typedef struct lc_json_field {
     const char *key;
     size_t offset, bytes;
     lc_json_type type;
+    bool counted; /* a list has an int32 count at count_offset; else it runs to its last element that is not zeros */
     int64_t least, most;
     const char *const *names; /* ends with NULL */
     const struct lc_json_field *fields;
-    bool counted; /* a list has an int32 count at count_offset; else it runs to its last element that is not zeros */
     size_t count_offset;
 } lc_json_field;
 
 #define LC_MEMBER(Struct, member) #member, offsetof(Struct, member), sizeof(((Struct *)0)->member)
+#define LC_RANGE(low, high) .least = (low), .most = (high)
 #define LC_COUNTED_BY(Struct, member) .counted = true, .count_offset = offsetof(Struct, member)
 
 /* NULL if memory ran out. */

@@ -20,11 +20,11 @@ _Static_assert(LC_COUNT(size_names) == LC_SIZE_COUNT + 1, "every size needs a na
 
 static const lc_json_field factor_fields[] = {
     {LC_MEMBER(lc_formula_factor, size), LC_JSON_NAME, .names = size_names},
-    {LC_MEMBER(lc_formula_factor, divisor), LC_JSON_INTEGER, 0, INT32_MAX},
+    {LC_MEMBER(lc_formula_factor, divisor), LC_JSON_INTEGER, LC_RANGE(0, INT32_MAX)},
     {0},
 };
 static const lc_json_field term_fields[] = {
-    {LC_MEMBER(lc_formula_term, coefficient), LC_JSON_INTEGER, 0, WIDE},
+    {LC_MEMBER(lc_formula_term, coefficient), LC_JSON_INTEGER, LC_RANGE(0, WIDE)},
     {LIST(lc_formula_term, factors, factor_fields)},
     {0},
 };
@@ -36,26 +36,26 @@ static const lc_json_field region_fields[] = {
 };
 static const lc_json_field map_fields[] = {
     {LC_MEMBER(lc_map_recipe, tensor), LC_JSON_NAME, .names = tensor_names},
-    {LC_MEMBER(lc_map_recipe, stride), LC_JSON_INTEGER, 1, LACUNA_MAX_LENGTH},
-    {LC_MEMBER(lc_map_recipe, swizzle_bytes), LC_JSON_INTEGER, 16, 128},
-    {LC_MEMBER(lc_map_recipe, box_heads), LC_JSON_INTEGER, 1, 256},
-    {LC_MEMBER(lc_map_recipe, box_rows), LC_JSON_INTEGER, 1, 256},
+    {LC_MEMBER(lc_map_recipe, stride), LC_JSON_INTEGER, LC_RANGE(1, LACUNA_MAX_LENGTH)},
+    {LC_MEMBER(lc_map_recipe, swizzle_bytes), LC_JSON_INTEGER, LC_RANGE(16, 128)},
+    {LC_MEMBER(lc_map_recipe, box_heads), LC_JSON_INTEGER, LC_RANGE(1, 256)},
+    {LC_MEMBER(lc_map_recipe, box_rows), LC_JSON_INTEGER, LC_RANGE(1, 256)},
     {0},
 };
 static const lc_json_field launch_fields[] = {
-    {LC_MEMBER(lc_launch, unit), LC_JSON_INTEGER, 0, LC_MAX_UNITS - 1},
+    {LC_MEMBER(lc_launch, unit), LC_JSON_INTEGER, LC_RANGE(0, LC_MAX_UNITS - 1)},
     {LC_MEMBER(lc_launch, entry), LC_JSON_CHARS},
-    {LC_MEMBER(lc_launch, threads), LC_JSON_INTEGER, 1, 1024},
-    {LC_MEMBER(lc_launch, shared_bytes), LC_JSON_INTEGER, 0, INT32_MAX},
-    {LC_MEMBER(lc_launch, blocks_per_sm), LC_JSON_INTEGER, 1, 1 << 20},
+    {LC_MEMBER(lc_launch, threads), LC_JSON_INTEGER, LC_RANGE(1, 1024)},
+    {LC_MEMBER(lc_launch, shared_bytes), LC_JSON_INTEGER, LC_RANGE(0, INT32_MAX)},
+    {LC_MEMBER(lc_launch, blocks_per_sm), LC_JSON_INTEGER, LC_RANGE(1, 1 << 20)},
     {LC_MEMBER(lc_launch, blocks), LC_JSON_OBJECT, .fields = formula_fields},
     {LIST(lc_launch, maps, map_fields), LC_COUNTED_BY(lc_launch, map_count)},
     {0},
 };
 static const lc_json_field precondition_fields[] = {
     {LC_MEMBER(lc_precondition, size), LC_JSON_NAME, .names = size_names},
-    {LC_MEMBER(lc_precondition, least), LC_JSON_INTEGER, -WIDE, WIDE},
-    {LC_MEMBER(lc_precondition, most), LC_JSON_INTEGER, -WIDE, WIDE},
+    {LC_MEMBER(lc_precondition, least), LC_JSON_INTEGER, LC_RANGE(-WIDE, WIDE)},
+    {LC_MEMBER(lc_precondition, most), LC_JSON_INTEGER, LC_RANGE(-WIDE, WIDE)},
     {LC_MEMBER(lc_precondition, reason), LC_JSON_CHARS},
     {0},
 };
@@ -63,23 +63,23 @@ static const lc_json_field input_fields[] = {
     {LC_MEMBER(lacuna_input_declaration, name), LC_JSON_CHARS},
     {LC_MEMBER(lacuna_input_declaration, kind), LC_JSON_NAME, .names = input_names},
     {LC_MEMBER(lacuna_input_declaration, sharing), LC_JSON_NAME, .names = sharing_names},
-    {LC_MEMBER(lacuna_input_declaration, query_block), LC_JSON_INTEGER, 0, INT32_MAX},
-    {LC_MEMBER(lacuna_input_declaration, key_block), LC_JSON_INTEGER, 0, INT32_MAX},
-    {LC_MEMBER(lacuna_input_declaration, entries), LC_JSON_INTEGER, 0, INT32_MAX},
-    {LC_MEMBER(lacuna_input_declaration, weight_rows), LC_JSON_INTEGER, 0, INT32_MAX},
+    {LC_MEMBER(lacuna_input_declaration, query_block), LC_JSON_INTEGER, LC_RANGE(0, INT32_MAX)},
+    {LC_MEMBER(lacuna_input_declaration, key_block), LC_JSON_INTEGER, LC_RANGE(0, INT32_MAX)},
+    {LC_MEMBER(lacuna_input_declaration, entries), LC_JSON_INTEGER, LC_RANGE(0, INT32_MAX)},
+    {LC_MEMBER(lacuna_input_declaration, weight_rows), LC_JSON_INTEGER, LC_RANGE(0, INT32_MAX)},
     {0},
 };
 static const lc_json_field retention_fields[] = {
-    {LC_MEMBER(lacuna_retention, keep), LC_JSON_INTEGER, 0, LACUNA_MAX_LENGTH},
-    {LC_MEMBER(lacuna_retention, back), LC_JSON_INTEGER, 0, LACUNA_MAX_LENGTH},
-    {LC_MEMBER(lacuna_retention, chunk), LC_JSON_INTEGER, 0, LACUNA_MAX_LENGTH},
+    {LC_MEMBER(lacuna_retention, keep), LC_JSON_INTEGER, LC_RANGE(0, LACUNA_MAX_LENGTH)},
+    {LC_MEMBER(lacuna_retention, back), LC_JSON_INTEGER, LC_RANGE(0, LACUNA_MAX_LENGTH)},
+    {LC_MEMBER(lacuna_retention, chunk), LC_JSON_INTEGER, LC_RANGE(0, LACUNA_MAX_LENGTH)},
     {0},
 };
 static const lc_json_field layer_fields[] = {
-    {LC_MEMBER(lacuna_layer_shape, state_rows), LC_JSON_INTEGER, 0, 1024},
-    {LC_MEMBER(lacuna_layer_shape, state_columns), LC_JSON_INTEGER, 0, 1024},
-    {LC_MEMBER(lacuna_layer_shape, gate_columns), LC_JSON_INTEGER, 0, 1024},
-    {LC_MEMBER(lacuna_layer_shape, out_gate_columns), LC_JSON_INTEGER, 0, 1024},
+    {LC_MEMBER(lacuna_layer_shape, state_rows), LC_JSON_INTEGER, LC_RANGE(0, 1024)},
+    {LC_MEMBER(lacuna_layer_shape, state_columns), LC_JSON_INTEGER, LC_RANGE(0, 1024)},
+    {LC_MEMBER(lacuna_layer_shape, gate_columns), LC_JSON_INTEGER, LC_RANGE(0, 1024)},
+    {LC_MEMBER(lacuna_layer_shape, out_gate_columns), LC_JSON_INTEGER, LC_RANGE(0, 1024)},
     {0},
 };
 static const lc_json_field cubin_fields[] = {{"key", offsetof(lc_hash, text), sizeof(lc_hash), LC_JSON_CHARS}, {0}};
@@ -91,7 +91,7 @@ static const lc_json_field manifest_fields[] = {
     {LIST(lc_manifest, inputs, input_fields), LC_COUNTED_BY(lc_manifest, input_count)},
     {LC_MEMBER(lc_manifest, retention), LC_JSON_OBJECT, .fields = retention_fields},
     {LC_MEMBER(lc_manifest, layer), LC_JSON_OBJECT, .fields = layer_fields},
-    {LC_MEMBER(lc_manifest, compressed_keys), LC_JSON_INTEGER, 0, LACUNA_MAX_LENGTH},
+    {LC_MEMBER(lc_manifest, compressed_keys), LC_JSON_INTEGER, LC_RANGE(0, LACUNA_MAX_LENGTH)},
     {0},
 };
 

@@ -87,7 +87,7 @@ lacuna_status lc_build_default(const lc_task *task, const lc_choices *choices, l
     for (int rank = 0; rank < MOST_TRIES_FOR_DEFAULT; rank++)
         LC_TRY(try_rank(task, choices, rank, &best, flaws, err));
     LC_TRY(lc_build_generate(task, &best, out, err));
-    lacuna_status status = lc_compile_build(task->compiler, out, err);
+    lacuna_status status = lc_compile_builds(task->compiler, out, 1, NULL, err);
     if (status != LACUNA_OK)
         lc_build_free(out);
     return status;

@@ -36,7 +36,7 @@ lacuna_status lc_compile_builds(lacuna_compiler *compiler, lc_build *builds, int
 lacuna_status lc_compile_build(lacuna_compiler *compiler, lc_build *build, lacuna_error *err);
 
 /* Compiles the cost model's choice for a lowering: for each pass, the best candidate that ptxas finds no flaw in, or
- * the least flawed of the first few. */
+ * the least flawed of the first few. If none of those compiles, the build has a `failure`. */
 lacuna_status lc_build_default(const lc_task *task, const lc_choices *choices, lc_build *out, lacuna_error *err);
 
 #endif

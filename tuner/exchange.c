@@ -10,11 +10,11 @@
 #include "tuner/entries.h"
 
 #define FIELD(key, member) key, offsetof(lc_entry, member), sizeof(((lc_entry *)0)->member)
-#define SIZE(member) FIELD(#member, choice.problem.member), LC_JSON_INTEGER, 0, INT32_MAX
+#define SIZE(member) FIELD(#member, choice.problem.member), LC_JSON_INTEGER, LC_RANGE(0, INT32_MAX)
 
 static const lc_json_field entry_fields[] = {
     {FIELD("gpu", choice.gpu), LC_JSON_TEXT},
-    {FIELD("arch", choice.arch), LC_JSON_INTEGER, 1, 999},
+    {FIELD("arch", choice.arch), LC_JSON_INTEGER, LC_RANGE(1, 999)},
     {FIELD("pattern", choice.problem.pattern), LC_JSON_TEXT},
     {FIELD("parameters", choice.problem.parameters), LC_JSON_TEXT},
     {FIELD("operation", choice.problem.operation), LC_JSON_NAME, .names = lc_operation_names},
@@ -28,7 +28,7 @@ static const lc_json_field entry_fields[] = {
     {SIZE(batch)},
     {SIZE(q_len)},
     {SIZE(k_len)},
-    {FIELD("time_us", choice.time_us), LC_JSON_REAL, 0, INT64_MAX},
+    {FIELD("time_us", choice.time_us), LC_JSON_REAL, LC_RANGE(0, INT64_MAX)},
     {FIELD("variant", choice.variant), LC_JSON_TEXT},
     {FIELD("defaults", defaults), LC_JSON_TEXT},
     {FIELD("pattern_hash", pattern_hash), LC_JSON_CHARS},

@@ -127,7 +127,7 @@ static lacuna_status check_host_call(const lacuna_pattern *pattern, const lacuna
 lacuna_status lacuna_reference(const lacuna_pattern *pattern, const lacuna_problem *problem, const lacuna_call *call,
                                lacuna_error *err) {
     lacuna_problem complete;
-    bool empty;
+    bool empty = false;
     LC_TRY(check_host_call(pattern, problem, call, &complete, &empty, err));
     if (!empty && complete.operation == LACUNA_LINEAR)
         return lc_layer_reference(pattern, &complete, call, err);
@@ -139,7 +139,7 @@ lacuna_status lacuna_reference(const lacuna_pattern *pattern, const lacuna_probl
 lacuna_status lacuna_check(const lacuna_pattern *pattern, const lacuna_problem *problem, const lacuna_call *call,
                            int rows, double *relative_error, lacuna_error *err) {
     lacuna_problem complete;
-    bool empty;
+    bool empty = false;
     double error = 0;
     LC_TRY(check_host_call(pattern, problem, call, &complete, &empty, err));
     lacuna_status status = empty ? LACUNA_OK : lc_check_results(pattern, &complete, call, rows, &error, err);

@@ -50,7 +50,6 @@ static lc_choice unmeasured_choice(const lc_task *task, const lc_build *build) {
 static lacuna_status build_unmeasured(const lc_task *task, const char *variant, lc_build *build, lacuna_error *err) {
     if (variant) {
         LC_TRY(lc_build_parse(task, variant, build, err));
-        LC_TRY(lc_compile_build(task->compiler, build, err));
     } else {
         lc_choices *choices;
         LC_TRY(lc_task_choices(task, &choices, err));
@@ -59,6 +58,7 @@ static lacuna_status build_unmeasured(const lc_task *task, const char *variant, 
         LC_TRY(status);
     }
     LC_TRY(lc_check_fit(&build->program->manifest, &task->problem, &task->gpu, err));
+    LC_TRY(lc_compile_build(task->compiler, build, err));
     lc_choice choice = unmeasured_choice(task, build);
     return lc_task_store(task, &choice, err);
 }
@@ -145,12 +145,12 @@ static lacuna_status prepare_match(preparation *work, lc_match *match, lacuna_er
     return status;
 }
 
-/* LACUNA_NOT_FOUND if no choice near the task's sizes can serve. */
-static lacuna_status prepare_stored(preparation *work, lacuna_error *err) {
+/* LACUNA_NOT_FOUND if no choice can serve. */
+static lacuna_status prepare_stored(preparation *work, bool only_near, lacuna_error *err) {
     lc_matches list = {0};
     lacuna_status status = find_matches(&work->task, &list, err);
     status = status == LACUNA_OK ? LACUNA_NOT_FOUND : status;
-    for (int i = 0; status == LACUNA_NOT_FOUND && i < list.count && list.matches[i].near; i++)
+    for (int i = 0; status == LACUNA_NOT_FOUND && i < list.count && (list.matches[i].near || !only_near); i++)
         status = prepare_match(work, &list.matches[i], err);
     lc_matches_free(&list);
     return status;
@@ -172,6 +172,17 @@ static lacuna_status prepare_unmeasured(preparation *work, const char *variant, 
     return status;
 }
 
+static lacuna_status prepare_best(preparation *work, lacuna_error *err) {
+    bool writable = !sqlite3_db_readonly(work->task.compiler->db->sqlite, "main");
+    lacuna_status status = prepare_stored(work, writable, err);
+    if (status != LACUNA_NOT_FOUND)
+        return status;
+    status = prepare_unmeasured(work, NULL, err);
+    /* With no NVRTC or no room on the disk, a choice made for distant sizes is still right. */
+    bool hindered = status == LACUNA_IO || status == LACUNA_DATABASE;
+    return hindered && prepare_stored(work, false, NULL) == LACUNA_OK ? LACUNA_OK : status;
+}
+
 lacuna_status lacuna_compiler_prepare(lacuna_compiler *compiler, const lacuna_pattern *pattern,
                                       const lacuna_problem *problem, int device, const char *variant, lacuna_plan **out,
                                       lacuna_error *err) {
@@ -182,9 +193,7 @@ lacuna_status lacuna_compiler_prepare(lacuna_compiler *compiler, const lacuna_pa
     work->device = device;
     lacuna_status status = lc_task_for_device(compiler, pattern, problem, device, &work->task, err);
     if (status == LACUNA_OK)
-        status = variant ? LACUNA_NOT_FOUND : prepare_stored(work, err);
-    if (status == LACUNA_NOT_FOUND)
-        status = prepare_unmeasured(work, variant, err);
+        status = variant ? prepare_unmeasured(work, variant, err) : prepare_best(work, err);
     *out = work->plan;
     lc_image_free(&work->image);
     free(work);

@@ -70,7 +70,7 @@ static lacuna_status try_builds(lc_race *race, search *state, lc_build *builds, 
 
 static lacuna_status tune_pass(lc_race *race, search *state, int pass, int wanted, lacuna_error *err) {
     lc_knobs *picked = pick_candidates(state->choices->candidates[pass], state->best.passes[pass], wanted);
-    int count = (int)arrlen(picked) - 1; /* The first has had its trial. */
+    int count = arrlen(picked) > 1 ? (int)arrlen(picked) - 1 : 0; /* The first has had its trial. */
     lc_build *builds = calloc(count + 1, sizeof *builds);
     lacuna_status status = builds ? LACUNA_OK : lc_no_memory(err);
     for (int i = 0; status == LACUNA_OK && i < count; i++) {

@@ -19,7 +19,7 @@ lc_manifest echo_manifest(void);
 
 /* An unmeasured entry for echo_problem on sm_90, to change and then store in test.db. A NULL manifest is the usual. */
 lc_entry echo_entry(void);
-void store_echo(lc_entry entry, const lc_manifest *manifest);
+void store_echo(lc_entry entry, const lc_manifest *given);
 
 /* From test.db. */
 lacuna_status prepare_echo(const lacuna_problem *problem, int device, lacuna_plan **plan, lacuna_error *err);

@@ -39,6 +39,12 @@ Test(prepare, a_warm_start_needs_neither_nvrtc_nor_the_cost_model) {
     fake.listings = 0;
     prepare_and_run(SOUND_A);
     cr_assert_eq(fake.listings, 0);
+    lacuna_problem distant = fake_problem;
+    distant.q_len = distant.k_len = 1 << 20;
+    lacuna_plan *plan;
+    LC_ASSERT_OK(lacuna_compiler_prepare(fake_compiler, fake_dense, &distant, 0, NULL, &plan, &err));
+    cr_assert_eq(lacuna_plan_info(plan)->problem.q_len, fake_problem.q_len);
+    lacuna_plan_close(plan);
 }
 
 Test(prepare, five_hundred_lengths_take_a_few_choices) {

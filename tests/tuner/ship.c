@@ -44,7 +44,7 @@ Test(ship, a_pack_holds_the_selected_winners_alone) {
         lacuna_db_pack("test.db", "ship.db", &(lacuna_selection){(const char *[]){"test", NULL}}, &count, &err));
     cr_assert_eq(count, 2);
     cr_assert_eq(lc_test_sql("ship.db", "SELECT (SELECT count(*) FROM cubins) + (SELECT count(*) FROM records)"), 1);
-    lacuna_plan_details details;
+    lacuna_plan_details details = {0};
     LC_ASSERT_OK(prepare_from("ship.db", &details, &err));
     cr_assert(details.origin == LACUNA_THIS_SIZE && details.time_us == 20);
 
@@ -67,7 +67,7 @@ Test(ship, a_merge_keeps_the_better_time_and_all_gpus) {
     cr_assert_eq(count, 0);
     LC_ASSERT_OK(lacuna_db_merge("test.db", "other.db", &count, &err));
     cr_assert(count == 2 && lc_test_sql("test.db", "SELECT count(*) FROM records") == 4);
-    lacuna_plan_details details;
+    lacuna_plan_details details = {0};
     LC_ASSERT_OK(prepare_from("test.db", &details, &err));
     cr_assert_eq(details.time_us, 15);
     LC_ASSERT_FAILS(lacuna_db_merge("new.db", "missing.db", NULL, &err), LACUNA_IO, "missing.db");
@@ -119,7 +119,7 @@ Test(ship, choices_travel_as_text_and_are_built_where_they_land) {
     LC_ASSERT_OK(lacuna_db_import("new.db", saved, NULL, &err));
     LC_ASSERT_OK(lacuna_db_export("new.db", NULL, &again, NULL, &err));
     cr_assert_str_eq(again, text);
-    lacuna_plan_details details;
+    lacuna_plan_details details = {0};
     LC_ASSERT_FAILS(prepare_from("new.db", &details, &err), LACUNA_NOT_FOUND, "never compiled");
     use_database("new.db");
     LC_ASSERT_OK(lacuna_build(fake_compiler, fake_dense, &fake_problem, 90, NULL, NULL, &err));
@@ -155,7 +155,8 @@ Test(ship, an_import_with_a_bad_line_adds_nothing) {
         LC_ASSERT_FAILS(lacuna_db_import("new.db", longer, NULL, &err), LACUNA_INVALID, bad[i][1]);
         free(longer);
     }
-    memcpy(strstr(text, "Test GPU"), "Simulate", strlen("Test GPU"));
+    const char renamed[8] = "Simulate";
+    memcpy(strstr(text, "Test GPU"), renamed, sizeof renamed);
     LC_ASSERT_FAILS(lacuna_db_import("new.db", text, NULL, &err), LACUNA_INVALID, "real GPU");
     cr_assert_neq(access("new.db", F_OK), 0);
     free(text);
