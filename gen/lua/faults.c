@@ -5,8 +5,10 @@
  * refused, and an error too rare for the search to meet is harmless to a kernel, since every expression is total. */
 #include "gen/lua/probe.h"
 
-/* A pattern that works for fewer keys than this does not work. */
+/* A pattern that fails at a position below FEWEST_USEFUL_KEYS is wrong, not limited. */
 enum { SEARCHED_POINTS = 4000, BISECTED_POINTS = 400, FEWEST_USEFUL_KEYS = 4, MOST_ROUNDS = 24, FEWEST_POINTS = 32 };
+
+static bool depends_on(const lc_fault *fault, uint64_t variables) { return fault->condition->variables & variables; }
 
 static bool reads_data(const lc_probe *probe, lc_expr condition) {
     return probe->pattern->script->input_count > 0 && lc_uses(condition, LC_BATCH);
@@ -42,7 +44,9 @@ static void record_bounds(const lc_probe *probe, lc_size size, const lc_fault *f
 /* Moves one of a size's bounds as little as rules out the fault. The witness has the size `unsafe`. */
 static bool tighten(lua_State *lua, lc_probe *probe, const lc_fault *fault, lc_size size, bool upper, int64_t unsafe) {
     int64_t least = probe->least[size], most = probe->most[size];
-    int64_t safe = !upper ? most : size == LC_SIZE_K_LEN && least < FEWEST_USEFUL_KEYS ? FEWEST_USEFUL_KEYS : least;
+    int64_t safe = upper ? least : most;
+    if (size == LC_SIZE_K_LEN && safe < FEWEST_USEFUL_KEYS && depends_on(fault, LC_BIT(LC_Q) | LC_BIT(LC_K)))
+        safe = FEWEST_USEFUL_KEYS;
     if ((upper ? safe >= unsafe : safe <= unsafe) || !is_safe(lua, *probe, fault, upper ? least : safe, safe, size))
         return false;
     while (safe - unsafe > 1 || unsafe - safe > 1) {
@@ -56,8 +60,6 @@ static bool tighten(lua_State *lua, lc_probe *probe, const lc_fault *fault, lc_s
     record_bounds(probe, size, fault);
     return true;
 }
-
-static bool depends_on(const lc_fault *fault, uint64_t variables) { return fault->condition->variables & variables; }
 
 static bool avoid(lua_State *lua, lc_probe *probe, const lc_fault *fault, const lc_place *place) {
     if (reads_data(probe, fault->condition))

@@ -119,7 +119,7 @@ static bool agree(double a, double b) {
     return a == b || (isnan(a) && isnan(b)) || fabs(a - b) <= 1e-9 * (1 + fabs(b));
 }
 
-static void check_point(lua_State *lua, const lc_probe *probe, const lc_probe_point *point) {
+int64_t lc_check_point(lua_State *lua, const lc_probe *probe, const lc_probe_point *point) {
     int top = lua_gettop(lua), mask = top + 1, score = top + 2, info = top + 3;
     lua_getfield(lua, LUA_REGISTRYINDEX, LC_KEY_MASK);
     lua_getfield(lua, LUA_REGISTRYINDEX, LC_KEY_SCORE);
@@ -136,6 +136,7 @@ static void check_point(lua_State *lua, const lc_probe *probe, const lc_probe_po
             fail_mismatch(lua, probe, point, "score", compiled_value, value);
     }
     lua_settop(lua, top);
+    return count;
 }
 
 static bool meets_fault(const lc_probe *probe, const lc_probe_point *point) {
@@ -154,6 +155,6 @@ void lc_check_against_interpreter(lua_State *lua, lc_probe *probe) {
             point.place.q_len = point.place.k_len - point.q;
         }
         if (!meets_fault(probe, &point))
-            check_point(lua, probe, &point);
+            lc_check_point(lua, probe, &point);
     }
 }

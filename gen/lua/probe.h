@@ -31,6 +31,7 @@ const char *lc_push_point(lua_State *lua, const lc_probe_point *point); /* in wo
 
 /* Turns the faults that some point meets into preconditions, and narrows the probe's sizes to them. */
 void lc_rule_out_faults(lua_State *lua, lc_probe *probe);
+int64_t lc_check_point(lua_State *lua, const lc_probe *probe, const lc_probe_point *point); /* Returns the count. */
 void lc_check_against_interpreter(lua_State *lua, lc_probe *probe);
 
 #endif
