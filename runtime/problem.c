@@ -55,7 +55,8 @@ lacuna_status lc_problem_complete(lacuna_problem *problem, lacuna_error *err) {
     problem->value_dim = or_else(problem->value_dim, problem->dim);
     problem->batch = or_else(problem->batch, 1);
     problem->q_len = or_else(problem->q_len, 1);
-    problem->k_len = or_else(problem->k_len, 1);
+    /* A linear layer's work does not depend on the tokens before the call. */
+    problem->k_len = problem->operation == LACUNA_LINEAR ? problem->q_len : or_else(problem->k_len, 1);
     if (problem->operation != LACUNA_BACKWARD)
         problem->options &= ~(uint32_t)LACUNA_DETERMINISTIC; /* The others always are. */
     if (!problem->pattern || !lc_takes_pattern(problem->operation))

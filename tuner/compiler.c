@@ -83,10 +83,11 @@ lacuna_status lc_problem_of(const lc_pattern *pattern, const lacuna_problem *pro
     *out = *problem;
     out->pattern = pattern ? pattern->name : NULL;
     out->parameters = pattern ? pattern->parameters : NULL;
+    LC_TRY(lc_check_layer_problem(pattern, out, err));
     LC_TRY(lc_problem_complete(out, err));
     if (!pattern && lc_takes_pattern(out->operation))
         return lc_fail(err, LACUNA_INVALID, "the operation '%s' needs a pattern", lc_operation_names[out->operation]);
-    return lc_check_layer_problem(pattern, out, err);
+    return LACUNA_OK;
 }
 
 lacuna_status lc_task_for_arch(lacuna_compiler *compiler, const lc_pattern *pattern, const lacuna_problem *problem,

@@ -44,7 +44,8 @@ static token_cost cost_of_step(const lc_recurrence *r) {
 static double run_us(const lc_recurrence *r, token_cost cost, double items, double tokens) {
     double on_one_sm = ceil(items / r->job->target->sm_count), rounds = ceil(on_one_sm / r->blocks_per_sm);
     double busy_us = on_one_sm * tokens * cost.busy / CLOCKS_PER_US;
-    double alone_us = rounds * (tokens * cost.alone / CLOCKS_PER_US + 2 * MEMORY_LATENCY_US);
+    double alone_us =
+        rounds * (tokens * cost.alone / CLOCKS_PER_US + (r->template == LC_ONE_STEP ? 2 : 4) * MEMORY_LATENCY_US);
     return fmax(busy_us, alone_us) + 0.2 * fmin(busy_us, alone_us);
 }
 
@@ -58,6 +59,8 @@ double lc_recurrence_us(const lc_recurrence *r) {
     const lacuna_problem *p = &r->job->problem;
     double flops, bytes, columns = (double)p->batch * p->heads * r->slices;
     lc_recurrence_work(r->layer, p, &flops, &bytes);
+    /* The prefill templates move a state in small pieces, and wait for it. */
+    bytes += r->template == LC_ONE_STEP ? 0 : 4.0 * r->shape.state_rows * r->shape.state_columns * p->batch * p->heads;
     /* Further slices read q and k again, mostly from the L2 cache. */
     bytes += 0.25 * (r->slices - 1) * p->batch * p->q_len * p->heads * 4.0 * r->shape.state_columns;
     token_cost cost = (r->template == LC_CHUNKS ? cost_of_chunks
@@ -77,5 +80,7 @@ double lc_recurrence_us(const lc_recurrence *r) {
     if (r->layer->normalised && r->slices > 1)
         total_us += LAUNCH_US;
     /* Small preferences among settings that the rest of the model cannot tell apart. */
-    return total_us * (1 + 0.002 * KNOB(STAGES) + 0.001 * KNOB(SPLIT) + (r->spare_registers < 8 ? 0.02 : 0));
+    double few_blocks = r->template == LC_ONE_STEP ? 0.1 / r->blocks_per_sm : 0; /* loads and stores then take turns */
+    return total_us *
+           (1 + few_blocks + 0.002 * KNOB(STAGES) + 0.001 * KNOB(SPLIT) + (r->spare_registers < 8 ? 0.02 : 0));
 }

@@ -159,36 +159,63 @@ static void emit_operation(FILE *out, const lc_graph *graph, lc_expr node) {
     }
 }
 
-static void emit_steps(FILE *out, const lc_graph *graph, const lc_expr *nodes, bool of_token) {
+/* When a node is computed: once, for each token and row of the state, or for each token and cell. */
+typedef enum { ONCE, FOR_ROW, FOR_CELL, NEVER } moment;
+
+static bool is_of_key(lc_expr node) { return node->variables & (LC_BIT(LC_AT_KEY) | LC_BIT(LC_AT_CELL)); }
+
+static moment moment_of(lc_expr node) {
+    return is_plain(node) ? NEVER : !is_of_token(node) ? ONCE : is_of_key(node) ? FOR_CELL : FOR_ROW;
+}
+
+static void emit_steps(FILE *out, const lc_graph *graph, const lc_expr *nodes, moment when) {
     for (int i = 0; i < arrlen(nodes); i++) {
-        if (is_plain(nodes[i]) || is_of_token(nodes[i]) != of_token)
+        lc_expr node = nodes[i];
+        bool of_row = when == FOR_CELL && moment_of(node) < FOR_CELL && !is_of_key(node);
+        if (moment_of(node) != when && !of_row)
             continue;
-        fprintf(out, "        const %s n%d = ", type_names[nodes[i]->type], nodes[i]->id);
-        emit_operation(out, graph, nodes[i]);
+        fprintf(out, "        const %s n%d = ", type_names[node->type], node->id);
+        if (of_row)
+            fprintf(out, "row.n%d", node->id);
+        else
+            emit_operation(out, graph, node);
         fputs(";\n", out);
     }
 }
 
-/* The struct keeps every value that at() computes. The compiler drops those that no token reads. */
-static void emit_function(FILE *out, const lc_graph *graph, const char *name, lc_expr function) {
-    lc_expr *nodes = lc_nodes(1, &function), *kept = NULL;
-    fprintf(out, "\nstruct %s {\n", name);
-    for (int i = 0; i < arrlen(nodes); i++) {
-        if (!is_plain(nodes[i]) && !is_of_token(nodes[i])) {
-            fprintf(out, "    %s n%d;\n", type_names[nodes[i]->type], nodes[i]->id);
-            arrput(kept, nodes[i]);
+/* Declares or lists the members that are known by then. */
+static void emit_members(FILE *out, const lc_expr *nodes, moment last, bool declares) {
+    for (moment when = ONCE; when <= last; when++) {
+        for (int i = 0; i < arrlen(nodes); i++) {
+            if (moment_of(nodes[i]) == when && declares)
+                fprintf(out, "    %s n%d;\n", type_names[nodes[i]->type], nodes[i]->id);
+            else if (moment_of(nodes[i]) == when)
+                fprintf(out, "n%d, ", nodes[i]->id);
         }
     }
-    fprintf(out, "    static DEVICE %s at(const Place &place) {\n", name);
-    emit_steps(out, graph, nodes, false);
-    fputs("        return {", out);
-    for (int i = 0; i < arrlen(kept); i++)
-        emit_spelling(out, i ? ", $0" : "$0", kept + i);
-    fputs("};\n    }\n    DEVICE float operator()(const Token &token) const {\n", out);
-    emit_steps(out, graph, nodes, true);
-    emit_spelling(out, "        return $0;\n    }\n};\n", &function);
+}
+
+/* The struct keeps every value. The compiler drops those that nothing reads. */
+static void emit_function(FILE *out, const lc_graph *graph, const char *name, lc_expr function) {
+    lc_expr *nodes = lc_nodes(1, &function);
+    fprintf(out, "\nstruct %s {\n", name);
+    emit_members(out, nodes, FOR_ROW, true);
+    for (moment when = ONCE; when <= FOR_ROW; when++) {
+        fprintf(out,
+                when == ONCE ? "    static DEVICE %s at(const Place &place) {\n"
+                             : "    DEVICE %s for_row(const Token &token) const {\n",
+                name);
+        emit_steps(out, graph, nodes, when);
+        fputs("        return {", out);
+        emit_members(out, nodes, when, false);
+        fputs("};\n    }\n", out);
+    }
+    fprintf(out, "    DEVICE float for_cell(const %s &row, const Token &token) const {\n", name);
+    emit_steps(out, graph, nodes, FOR_CELL);
+    emit_spelling(out, "        return $0;\n    }\n", &function);
+    fputs("    DEVICE float operator()(const Token &token) const { return for_cell(for_row(token), token); }\n};\n",
+          out);
     arrfree(nodes);
-    arrfree(kept);
 }
 
 static void emit_tables(FILE *out, const lc_graph *graph, const lc_expr *functions) {

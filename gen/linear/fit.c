@@ -8,6 +8,10 @@
 
 enum { TILE_ALIGNMENT = 128, RESERVED_SHARED_BYTES = 1024, MOST_WARPS_PER_SM = 48, MOST_BLOCKS_PER_SM = 16 };
 
+/* The compiler fits the counts below into a block that has no limit but its own. For more blocks it wants this margin.
+ */
+enum { EASE = 28 };
+
 static int tile_bytes(int rows, int row_bytes) { return MAX(rows * row_bytes, TILE_ALIGNMENT); }
 
 static int stages_bytes(const lc_recurrence *r) {
@@ -30,9 +34,11 @@ static const char *fit_chunks(lc_recurrence *r, int *registers) {
     if (r->decays_keys && chunk > 32)
         return "a decay that differs among key channels takes chunks of at most 32";
     r->threads = 32 * (KNOB(SLICE) / KNOB(WARP_SLICE) + r->layer->normalised);
-    int decay_bytes = r->decays_keys ? (chunk == 16 ? 6 : 7) * chunk * 2 * features + 8 * features : 40 * chunk;
+    bool reuses_gate = lc_layer_reads(r->layer, LC_AT_KEY_GATE) && !(r->job->problem.options & LACUNA_FLOAT32_GATE);
+    int level_bytes = ((chunk == 16 ? 6 : 7) - reuses_gate) * chunk * 2 * features;
+    int decay_bytes = r->decays_keys ? level_bytes + 8 * features : 40 * chunk;
     r->shared_bytes = stages_bytes(r) + 2 * chunk * chunk + 4 * chunk * (KNOB(SLICE) + 4) + decay_bytes;
-    *registers = bands * features / 2 + MAX(bands * chunk / 2 + 48, r->decays_keys ? 3 * chunk + 40 : 0);
+    *registers = bands * features / 2 + MAX(bands * chunk / 2 + 48, r->decays_keys ? 4 * chunk + 40 : 0);
     return NULL;
 }
 
@@ -43,7 +49,7 @@ static const char *fit_scan(lc_recurrence *r, int *registers) {
         return "the scan takes whole warps of value channels";
     r->threads = KNOB(SLICE);
     r->shared_bytes = stages_bytes(r) + 8 * KNOB(CHUNK) * r->shape.state_columns;
-    *registers = (3 + r->layer->reads_first) * r->shape.state_columns + 60;
+    *registers = (3 + (KNOB(SPLIT) || r->layer->reads_first)) * r->shape.state_columns + 40;
     return NULL;
 }
 
@@ -58,7 +64,7 @@ static const char *fit_one_step(lc_recurrence *r, int *registers) {
         return "one step is not split";
     r->threads = 32 * KNOB(SLICE) / KNOB(WARP_SLICE);
     int for_weights = lc_decay_kind_of(r->layer) == LC_CELL_DECAY ? 4 * quads * rows : 0;
-    *registers = 4 * quads * (rows + r->layer->normalised + 4) + 2 * rows + for_weights + 40;
+    *registers = 4 * quads * (rows + r->layer->normalised + 4) + 2 * rows + for_weights + 24;
     return NULL;
 }
 
@@ -75,7 +81,7 @@ static const char *fit_blocks(lc_recurrence *r, int registers) {
         return "its part of the state does not fit in registers";
     int blocks =
         MIN(target->shared_bytes_per_sm / (r->shared_bytes + RESERVED_SHARED_BYTES), MOST_WARPS_PER_SM / warps);
-    for (blocks = MIN(blocks, MOST_BLOCKS_PER_SM); registers > register_limit(blocks * warps);)
+    for (blocks = MIN(blocks, MOST_BLOCKS_PER_SM); blocks > 1 && registers + EASE > register_limit(blocks * warps);)
         blocks--;
     r->blocks_per_sm = blocks;
     r->spare_registers = register_limit(blocks * warps) - registers;

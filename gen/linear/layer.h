@@ -60,6 +60,9 @@ lacuna_layer_shape lc_layer_shape(const lc_layer *layer, const lacuna_problem *p
 /* The pattern's inputs, with the sizes that the problem gives a layer's weights. Returns their count. */
 int lc_sized_inputs(const lc_pattern *pattern, const lacuna_problem *problem,
                     lacuna_input_declaration out[LACUNA_MAX_INPUTS]);
+
+/* These take any problem. */
+
 /* Fails if the problem asks a layer for anything but LACUNA_LINEAR, or a mask for that, or if the layer cannot do it.
  */
 lacuna_status lc_check_layer_problem(const lc_pattern *pattern, const lacuna_problem *problem, lacuna_error *err);

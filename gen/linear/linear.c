@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum { KEPT_FOR_A_TEMPLATE = 48 };
-static const double HOPELESS_TEMPLATE = 3; /* times the best estimate */
+static const double HOPELESS_TEMPLATE = 2; /* times the best estimate */
 
 const char *const lc_linear_lowerings[LC_LINEAR_TEMPLATES] = {"chunks", "scan", "step"};
 
@@ -33,8 +33,14 @@ static lc_choices choices_of(const lc_job *job, lc_linear_template template) {
 static lacuna_status list_choices(const lc_job *job, lc_choices **out, lacuna_error *err) {
     if (job->pattern->layer->compressed_keys)
         return lc_compressed_attention.list_choices(job, out, err);
-    lc_choices prefill = choices_of(job, lc_decay_kind_of(job->pattern->layer) == LC_CELL_DECAY ? LC_SCAN : LC_CHUNKS);
-    lc_choices both[] = {prefill, choices_of(job, LC_ONE_STEP)};
+    /* A pinned plan also serves long sequences. A single step is exact in float32, so it never takes a chunk. */
+    bool pinned = job->problem.options & LACUNA_PINNED;
+    lc_linear_template prefill = lc_decay_kind_of(job->pattern->layer) == LC_CELL_DECAY ? LC_SCAN : LC_CHUNKS;
+    lc_choices both[2] = {0};
+    if (pinned || job->problem.q_len > 1)
+        both[0] = choices_of(job, prefill);
+    if (!pinned || !both[0].candidates[0])
+        both[1] = choices_of(job, LC_ONE_STEP);
     for (int i = 0; i < 2; i++) {
         const lc_choices *other = &both[1 - i];
         bool hopeless = other->estimate_us > 0 && both[i].estimate_us > HOPELESS_TEMPLATE * other->estimate_us;

@@ -8,6 +8,7 @@ from lacuna._merge import merge
 from lacuna._pattern import Pattern, Picture, shipped_patterns
 from lacuna._plans import Plan, compile_count, loaded_plans, set_database
 from lacuna._tune import Trial, tune
+from lacuna.linear import linear_attention
 
 __all__ = [
     "Cache",
@@ -21,6 +22,7 @@ __all__ = [
     "append",
     "attention",
     "compile_count",
+    "linear_attention",
     "loaded_plans",
     "merge",
     "set_database",

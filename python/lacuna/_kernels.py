@@ -39,6 +39,8 @@ def begin(script: Script, operands: Operands, options: Options) -> Launch:
     """Describes what both passes read."""
     q, k, v, inputs, places, seed = operands
     head_first, scale, dropout, flags, rolling_keep, k_scale, v_scale = options
+    if script.is_layer:
+        raise ValueError(f"'{script.name}' is a linear layer, not a mask; use lacuna.linear_attention")
     launch = Launch(q, head_first)
     launch.options = flags & ~c.DETERMINISTIC
     launch.measure(q, k, v, places)

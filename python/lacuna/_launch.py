@@ -82,6 +82,24 @@ class Launch:
             raise self._mismatch(q, k, v, f"q holds {batch} sequences, and k holds {entries}")
         self.shape = Shape(dtype_code(dtype), heads, kv_heads, dim, v_extents[3], page_size, batch, q_len, k_len)
 
+    def measure_recurrence(self, q: Tensor, k: Tensor, v: Tensor, places: Places) -> None:
+        """Like `measure`, for a linear layer: all tensors have the same tokens, and it is v that has the most heads."""
+        call = self.call
+        batch, tokens, heads, value_dim = extents(v, self.head_first)
+        q_batch, q_tokens, groups, dim = extents(q, self.head_first)
+        if k.shape != q.shape or (q.ndim, q_batch, q_tokens) != (v.ndim, batch, tokens) or not groups or heads % groups:
+            raise self._mismatch(q, k, v, "k needs q's shape, and v needs q's tokens and a multiple of its heads")
+        require_device("k", k, self.device)
+        require_device("v", v, self.device)
+        if k.dtype is not q.dtype or v.dtype is not q.dtype:
+            raise TypeError(f"q, k and v are {q.dtype}, {k.dtype} and {v.dtype}, but must have one dtype")
+        if (q.ndim == 3) != (places.q_offsets is not None):
+            raise ValueError("offsets go with packed tensors, [token, head, dim], and they need them")
+        call.batch, call.heads, call.kv_heads, call.queries.capacity = batch, heads, groups, tokens
+        if places is not WHOLE:
+            batch, tokens = self._place_queries(q, Places(q_offsets=places.q_offsets, q_lengths=places.q_lengths))
+        self.shape = Shape(dtype_code(q.dtype), heads, groups, dim, value_dim, 0, batch, tokens, tokens)
+
     def _mismatch(self, q: Tensor, k: Tensor, v: Tensor, rule: str) -> ValueError:
         layout = "bhtd" if self.head_first else "bthd"
         return ValueError(f"q is {list(q.shape)}, k is {list(k.shape)} and v is {list(v.shape)} in {layout=}: {rule}")
@@ -166,11 +184,14 @@ class Launch:
         sizes = {"batch": call.batch, "head": call.heads, "kv_head": call.kv_heads}
         self._alive += describe_inputs(declarations, inputs, sizes, self.device, call.inputs)
 
+    def keep(self, tensor: Tensor) -> Tensor:
+        """Keeps a temporary alive until the launch."""
+        self._alive.append(tensor)
+        return tensor
+
     def readable(self, tensor: Tensor) -> tuple[int, ...]:
         """Describes a tensor of rows that the kernels only read, or a copy if they cannot read it where it is."""
-        tensor = with_usable_rows(tensor)
-        self._alive.append(tensor)
-        return describe(tensor, self.head_first)
+        return describe(self.keep(with_usable_rows(tensor)), self.head_first)
 
     def run(self, script: Script | None, operation: int) -> None:
         """Launches on the current stream, after compiling if this is the first call of its kind."""

@@ -82,6 +82,7 @@ class Script:
         self.name: str = os.fsdecode(details.name)
         self.parameters: str = details.parameters.decode()
         self.hash: str = details.hash.decode()
+        self.is_layer: bool = details.is_layer
         self.inputs = tuple(map(declaration_of, details.inputs[: details.input_count]))
         self.sinks: str | None = self.inputs[details.sink_input].name if details.sink_input >= 0 else None
         helpers = itertools.takewhile(bool, details.helpers) if details.helpers else ()

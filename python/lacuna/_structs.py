@@ -22,6 +22,7 @@ PATTERN = 7
 BF16, FP16 = range(2)
 ATTENTION, BACKWARD, MERGE, APPEND, LINEAR = range(5)
 FLOAT32_OUT, FP8_CACHE, ROLLING_CACHE, DROPOUT, DETERMINISTIC, PINNED, MIXED_BATCH = (1 << bit for bit in range(7))
+FLOAT32_GATE = 128
 INPUT_SCALAR, INPUT_FLAGS, INPUT_INTEGERS, INPUT_SEGMENTS, INPUT_LIST, INPUT_MASK, INPUT_FLOATS = range(7)
 SHARED_BY_HEADS, PER_KV_HEAD, PER_HEAD = range(3)
 
@@ -129,6 +130,17 @@ class PatternDetails(Structure):
         (POINTER(InputDeclaration), "inputs"),
         (c_int32, "sink_input"),
         (POINTER(c_char_p), "helpers"),
+        (c_bool, "is_layer"),
+        (c_int32, "usual_dim"),
+    )
+
+
+class LayerDetails(Structure):
+    _fields_ = _fields(
+        (LayerShape, "shape"),
+        (c_int32, "input_count"),
+        (InputDeclaration * MAX_INPUTS, "inputs"),
+        (c_char * 128, "description"),
     )
 
 

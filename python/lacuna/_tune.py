@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from lacuna import _kernels
+from lacuna import _kernels, linear
 from lacuna import _structs as c
 from lacuna._attention import read_arguments
+from lacuna._launch import Launch
 from lacuna._library import invoke, library
-from lacuna._pattern import PatternLike
+from lacuna._pattern import PatternLike, bind
 from lacuna._plans import compiler_handle, forget_plans
-from lacuna._scripts import load_script
+from lacuna._scripts import Script, load_script
 
 
 class Trial(NamedTuple):
@@ -52,6 +53,29 @@ def _trials(operation: str, tuning: c.Tuning) -> Iterator[Trial]:
         yield Trial(operation, trial.variant.decode(), *measured, trial.is_default, failure)
 
 
+def _launches(
+    q: Tensor, k: Tensor, v: Tensor, pattern: PatternLike, backward: bool, arguments: dict[str, Any]
+) -> Iterator[tuple[str, int, Script, Launch]]:
+    """The name, operation, script and launch of each pass."""
+    keywords = {*(read_arguments.__kwdefaults__ or ()), *(linear.read_arguments.__kwdefaults__ or ())}
+    settings = {name: value for name, value in arguments.items() if name not in keywords}
+    if load_script(*bind(pattern, settings, None)[:2]).is_layer:
+        source, parameters, layer_operands, layer_options = linear.read_arguments(q, k, v, pattern, **arguments)
+        script = load_script(source, parameters)
+        yield (
+            "linear",
+            c.BACKWARD if backward else c.LINEAR,
+            script,
+            linear.begin(script, layer_operands, layer_options),
+        )
+        return
+    source, parameters, operands, options = read_arguments(q, k, v, pattern, **arguments)
+    script = load_script(source, parameters)
+    yield "attention", c.ATTENTION, script, _kernels.begin(script, operands, options)
+    if backward:
+        yield "backward", c.BACKWARD, script, _kernels.begin_backward(script, operands, options)
+
+
 def tune(
     q: Tensor,
     k: Tensor,
@@ -63,7 +87,7 @@ def tune(
     again: bool = False,
     **arguments: Any,
 ) -> list[Trial]:
-    """Finds the fastest variant for a call of `attention` with these arguments, and stores it for later calls.
+    """Finds the fastest variant for a call of `attention` or `linear_attention` with these arguments, and stores it for later calls.
 
     Only the tensors' shapes, types and device matter: trials run in another process, on the pattern's sample inputs.
 
@@ -75,11 +99,9 @@ def tune(
     Returns:
         The trials of the forward pass, winner first, then those of the backward pass.
     """
-    source, parameters, operands, options = read_arguments(q, k, v, pattern, **arguments)
-    script, trials = load_script(source, parameters), list[Trial]()
-    passes = [("attention", c.ATTENTION, _kernels.begin), ("backward", c.BACKWARD, _kernels.begin_backward)]
-    for name, operation, begin in passes[: 1 + backward]:
-        launch, tuning = begin(script, operands, options), POINTER(c.Tuning)()
+    trials = list[Trial]()
+    for name, operation, script, launch in _launches(q, k, v, pattern, backward, arguments):
+        tuning = POINTER(c.Tuning)()
         problem = launch.shape.problem(operation, launch.options)
         try:
             with _stopped_by_interrupt() as progress:

@@ -24,8 +24,6 @@ struct Shared {
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES, "the generator counts shared memory");
 
-DEVICE bool owns_normaliser() { return NORMALISED && thread_index() >= 32 * VALUE_WARPS; }
-
 // The slice's row that holds accumulator i of a band. Past SLICE there is no such row.
 DEVICE int row_in_slice(int band, int i) { return thread_index() / 32 * WARP_SLICE + 16 * band + row_in_block(i); }
 
@@ -44,9 +42,10 @@ template <class Visit> DEVICE void for_state_rows(const Piece &piece, Visit visi
 
 DEVICE void load_state(State &state, const lc_params &params, const Piece &piece) {
     for_state_rows(piece, [&](int row, int band, int i) {
+        const StartingRow start = row_before(params, piece, row);
         UNROLL
         for (int half = 0; half < 2 * STEPS; half++) {
-            const Floats<2> cells = state_before<2>(params, piece, row, 8 * half + column_in_block(0));
+            const Floats<2> cells = start.load<2>(8 * half + column_in_block(0));
             float *to = state[band][half / 2] + half % 2 * 4 + i;
             to[0] = cells.at[0], to[1] = cells.at[1];
         }
@@ -66,13 +65,19 @@ template <bool OUTPUTS> DEVICE void store_state(const State &state, const lc_par
     });
 }
 
-// A band of v^T for tokens 16 * step onwards.
-DEVICE Fragment values_of(Stage &stage, int band, int step) {
-    if (!owns_normaliser())
-        return stage.v.left_transposed(step, thread_index() / 32 * BANDS + band);
-    const u32 ones = row_in_slice(band, 0) == SLICE ? pack_pair(1, 1) : 0;
-    return {ones, 0, ones, 0};
-}
+// The warp's bands of v^T, for tokens 16 * step onwards.
+struct Values {
+    decltype(Stage::v)::Blocks<true> blocks;
+    int first_band;
+
+    DEVICE Values(Stage &stage) : blocks(stage.v.left_transposed()), first_band(thread_index() / 32 * BANDS) {}
+    DEVICE Fragment operator()(int band, int step) const {
+        if (!NORMALISED || first_band < SLICE / 16)
+            return blocks(step, first_band + band);
+        const u32 ones = band == 0 && row_in_block(0) == 0 ? pack_pair(1, 1) : 0;
+        return {ones, 0, ones, 0};
+    }
+};
 
 // A long sum outgrows fp16. This power of two brings a row's largest cell to between 2^13 and 2^14.
 DEVICE float fitting_factor(const float (&band)[STEPS][8], int first) {
@@ -89,6 +94,7 @@ DEVICE float fitting_factor(const float (&band)[STEPS][8], int first) {
 
 // What the tokens before the chunk give.
 DEVICE void read_state(Results &results, const State &state, FeatureTile &queries, const ChunkDecay &decay) {
+    const auto query_blocks = queries.right();
     float factors[BANDS][2];
     UNROLL
     for (int i = 0; i < 2 * BANDS; i++)
@@ -103,7 +109,7 @@ DEVICE void read_state(Results &results, const State &state, FeatureTile &querie
         }
         UNROLL
         for (int down = 0; down < SIDE; down++) {
-            const Fragment q = queries.right(down, step);
+            const Fragment q = query_blocks(down, step);
             UNROLL
             for (int band = 0; band < BANDS; band++)
                 multiply_add(results[band][down], cells[band], q);
@@ -120,15 +126,17 @@ DEVICE void read_state(Results &results, const State &state, FeatureTile &querie
 
 // Adds what the chunk's own tokens give, and leaves the sums in shared memory.
 DEVICE void read_chunk(Results &results, Stage &stage, Shared &shared) {
+    const Values values_of(stage);
+    const auto score_blocks = shared.scores.right();
     UNROLL
     for (int across = 0; across < SIDE; across++) {
         Fragment values[BANDS];
         UNROLL
         for (int band = 0; band < BANDS; band++)
-            values[band] = values_of(stage, band, across);
+            values[band] = values_of(band, across);
         UNROLL
         for (int down = across; down < SIDE; down++) {
-            const Fragment scores = shared.scores.right(down, across);
+            const Fragment scores = score_blocks(down, across);
             UNROLL
             for (int band = 0; band < BANDS; band++)
                 multiply_add(results[band][down], values[band].r, scores);
@@ -146,6 +154,8 @@ DEVICE void read_chunk(Results &results, Stage &stage, Shared &shared) {
 }
 
 DEVICE void update_state(State &state, Stage &stage, ChunkDecay &decay) {
+    const Values values_of(stage);
+    const auto key_blocks = decay.keys(stage).right_transposed();
     const int first_key = column_in_block(0);
     UNROLL
     for (int i = 0; i < (HAS_DECAY ? 8 * STEPS : 0); i++) {
@@ -159,10 +169,10 @@ DEVICE void update_state(State &state, Stage &stage, ChunkDecay &decay) {
         Fragment values[BANDS];
         UNROLL
         for (int band = 0; band < BANDS; band++)
-            values[band] = decay.until_end(values_of(stage, band, down), down);
+            values[band] = decay.until_end(values_of(band, down), down);
         UNROLL
         for (int step = 0; step < STEPS; step++) {
-            const Fragment k = decay.keys(stage).right_transposed(down, step);
+            const Fragment k = key_blocks(down, step);
             UNROLL
             for (int band = 0; band < BANDS; band++)
                 multiply_add(state[band][step], values[band].r, k);
@@ -174,7 +184,7 @@ DEVICE void write_chunk(const lacuna_call &call, const Piece &piece, int row, St
     constexpr int LANES = SLICE / 4, AT_ONCE = 32 * VALUE_WARPS / LANES;
     const int thread = thread_index(), column = thread % LANES * 4;
     const Place place = {call, piece.batch, piece.head, 0, piece.first_value + column};
-    const int count = owns_normaliser() ? 0 : min(piece.end - row, CHUNK);
+    const int count = NORMALISED && thread >= 32 * VALUE_WARPS ? 0 : min(piece.end - row, CHUNK);
     _Pragma("unroll 2") for (int t = thread / LANES; t < count; t += AT_ONCE) write_output(
         place, piece.entry, row + t, load_floats<4, 4>(shared.results[t] + column), shared.results[t][SLICE],
         load_floats<4, 2>(stage.v.at(t, column)), out_gate_at<4>(place, piece.entry, row + t));

@@ -60,12 +60,14 @@ DEVICE void compress_tile(const Item &item, char *result) {
         }
         if (first < 0)
             continue;
+        const auto weight_blocks = weights.left();
+        const auto token_blocks = tokens[turn].right_transposed();
         UNROLL
         for (int step = 0; step < SIDE / 16; step++) {
-            const Fragment left = weights.left(threadIdx.x / 32, step);
+            const Fragment left = weight_blocks(threadIdx.x / 32, step);
             UNROLL
             for (int across = 0; across < SIDE / 16; across++)
-                multiply_add(sums[across], left.r, tokens[turn].right_transposed(step, across));
+                multiply_add(sums[across], left.r, token_blocks(step, across));
         }
         __syncthreads(); // `weights` is free
     }

@@ -12,9 +12,10 @@ struct KeyDecay {
     static constexpr int LEVELS = CHUNK == 16 ? 4 : 5, SIDE = CHUNK / 16;
     static_assert(CHUNK <= 32 || !KEY_DECAY, "a thread holds one channel of the whole chunk");
 
+    static constexpr bool REUSES_GATE = KEY_GATE && GATE_BYTES == 2; // its tile then has the keys' layout
+
     struct Shared {
-        FeatureTile levels[LEVELS];
-        FeatureTile queries, keys; // decayed from the chunk's start, and to its end
+        FeatureTile levels[LEVELS + 2 - REUSES_GATE]; // then queries() and keys()
         float over_chunk[FEATURES], piece_sums[FEATURES];
     };
 
@@ -71,9 +72,9 @@ struct KeyDecay {
         }
         UNROLL
         for (int t = 0; t < CHUNK; t++) {
-            store_float<2>(shared.keys.at(t, key), k[t]);
+            store_float<2>(keys(stage).at(t, key), k[t]);
             if (OUTPUTS)
-                store_float<2>(shared.queries.at(t, key), q[t]);
+                store_float<2>(queries(stage).at(t, key), q[t]);
         }
         shared.over_chunk[key] = fast_exp2(sum);
         shared.piece_sums[key] += sum;
@@ -105,8 +106,11 @@ struct KeyDecay {
         }
     }
 
-    DEVICE FeatureTile &queries(Stage &) { return shared.queries; }
-    DEVICE FeatureTile &keys(Stage &) { return shared.keys; }
+    // Decayed from the chunk's start, and to its end.
+    DEVICE FeatureTile &queries(Stage &) { return shared.levels[LEVELS]; }
+    DEVICE FeatureTile &keys(Stage &stage) {
+        return REUSES_GATE ? (FeatureTile &)stage.gate : shared.levels[LEVELS + 1 - REUSES_GATE];
+    }
     DEVICE float since_start(int) const { return 1; }
     DEVICE float over_chunk(int key) const { return shared.over_chunk[key]; }
     DEVICE Fragment until_end(const Fragment &values, int) const { return values; }

@@ -5,6 +5,7 @@
 //
 // For each of the script's functions the generator defines a struct: Decay, Write, Bonus, Feature, Peak, Scale and
 // Output. F::at(place) computes all that does not depend on the token, and the result is then called on each token.
+// That call has two halves: the cells of a row can share one for_row(token), and each finish it with for_cell().
 #pragma once
 #include "templates/base.cuh"
 
@@ -19,19 +20,23 @@ struct Token {
     float x, gate, v, z, square;
 };
 
-// The runtime has checked the input's size.
+// The runtime has checked the input's size. Unlike __ldg, this load can be lifted out of a loop.
 DEVICE float weight_at(const Place &place, int input, i64 column) {
     const lacuna_input &weights = place.call.inputs[input];
-    return __ldg((const float *)weights.data + place.batch * weights.batch_stride + column);
+    float weight;
+    asm("ld.global.nc.f32 %0, [%1];"
+        : "=f"(weight)
+        : "l"((const float *)weights.data + place.batch * weights.batch_stride + column));
+    return weight;
 }
 
 // Lua's //, which rounds down.
 DEVICE i64 floored_quotient(i64 a, i64 b) { return b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0; }
 
-// These two run for each token. They have no branches, so that the compiler shares them among a row's cells.
+// These two run for each token, so they are fast and have no branches.
 DEVICE float token_exp(float x) { return fast_exp2(x * LOG2_E); }
 DEVICE float token_log1p(float x) {
-    const float series = x * (1 + x * (-1 / 2.0f + x * (1 / 3.0f + x * (-1 / 4.0f + x / 5))));
+    const float series = x * (1 + x * (-1 / 2.0f + x * (1 / 3.0f + x * (-1 / 4.0f + x * (1 / 5.0f)))));
     const float logarithm = __logf(1 + x);
     return fabsf(x) < 1 / 16.0f ? series : logarithm;
 }

@@ -9,7 +9,7 @@ DEVICE Floats<4> decays_of(const float *decays, int row, int column) {
 
 DEVICE void link_cells(const lc_params &params, const Piece &first, int cut_count, int head, int row, int column) {
     constexpr int AHEAD = 8; // cuts whose loads are in flight together
-    Floats<4> state = initial_state<4>(params, first.batch, head, row, column);
+    Floats<4> state = initial_row(params, first.batch, head, row).load<4>(column);
     store_floats<4, 4>(row_at_cut(params, FIRST_STATES_REGION, first.cut_after, head, row) + column, state);
     for (int cut = first.cut_after, end = cut + cut_count; cut < end; cut += AHEAD) {
         Floats<4> added[AHEAD], decays[AHEAD];

@@ -77,14 +77,12 @@ DEVICE float *decays_at_cut(const lc_params &params, int cut, int head) {
 }
 
 // A sequence's last piece may replace the caller's state before its first piece starts, so that one reads a copy.
-template <int COUNT>
-DEVICE Floats<COUNT> state_before(const lc_params &params, const Piece &piece, int row, int column) {
-    if (!SPLIT || (piece.cut_before < 0 && piece.cut_after < 0))
-        return initial_state<COUNT>(params, piece.batch, piece.head, row, column);
-    const float *from = piece.cut_before >= 0
-                            ? row_at_cut(params, CUT_STATES_REGION, piece.cut_before, piece.head, row)
-                            : row_at_cut(params, FIRST_STATES_REGION, piece.cut_after, piece.head, row);
-    return load_floats<COUNT, 4>(from + column);
+DEVICE StartingRow row_before(const lc_params &params, const Piece &piece, int row) {
+    if (SPLIT && piece.cut_before >= 0)
+        return {row_at_cut(params, CUT_STATES_REGION, piece.cut_before, piece.head, row)};
+    if (SPLIT && piece.cut_after >= 0)
+        return {row_at_cut(params, FIRST_STATES_REGION, piece.cut_after, piece.head, row)};
+    return initial_row(params, piece.batch, piece.head, row);
 }
 
 // Where a row of the state goes after the piece, or null.

@@ -28,13 +28,14 @@ struct Row {
 
     // Takes one step, and returns what q reads.
     DEVICE float advance(const Token &token, float written, const float *q, const float *k) {
+        const Decay row = decays[0].for_row(token);
         float read = 0;
         UNROLL
         for (int quad = 0; quad < FEATURES / 4; quad++) {
             const Floats<4> queries = load_floats<4, 4>(q + 4 * quad), keys = load_floats<4, 4>(k + 4 * quad);
             UNROLL
             for (int i = 0; i < 4; i++) {
-                const float step = decays[4 * quad + i](token) * LOG2_E;
+                const float step = decays[4 * quad + i].for_cell(row, token) * LOG2_E;
                 sums[quad].at[i] += step;
                 read += queries.at[i] *
                         advance_cell(cells[quad].at[i], fast_exp2(step), written * keys.at[i], bonus[4 * quad + i]);
@@ -53,12 +54,13 @@ template <bool OUTPUTS> DEVICE void run_piece(const lc_params &params, const Pie
     const Write write = Write::at(place);
     Row state = {};
     const auto begin = [&] {
+        const StartingRow start = row_before(params, piece, value);
         UNROLL
         for (int key = 0; key < FEATURES; key++) {
             const Place cell = {call, piece.batch, piece.head, key, value};
             state.decays[key] = Decay::at(cell), state.bonus[key] = Bonus::at(cell)({});
             if (OUTPUTS && key % 4 == 0)
-                state.cells[key / 4] = state_before<4>(params, piece, value, key);
+                state.cells[key / 4] = start.load<4>(key);
         }
     };
     for_chunks<OUTPUTS>(params, piece, shared.stages, begin, [&](Stage &stage, int row) {
@@ -67,7 +69,7 @@ template <bool OUTPUTS> DEVICE void run_piece(const lc_params &params, const Pie
             convert_features(place, stage.q, shared.q);
         __syncthreads();
         const int count = min(piece.end - row, CHUNK);
-        _Pragma("unroll 2") for (int t = 0; t < count; t++) {
+        _Pragma("unroll(FEATURES <= 32 ? 2 : 1)") for (int t = 0; t < count; t++) {
             const Token token = {0, VALUE_GATE ? load_float<GATE_BYTES>(stage.gate.at(t, column))
                                                : step_gate(call, piece.entry, row + t, piece.head)};
             const float v = load_float<2>(stage.v.at(t, column));

@@ -5,6 +5,8 @@
 
 constexpr int GATE_COLUMNS = KEY_GATE ? FEATURES : VALUE_GATE ? SLICE : 0; // a gate for each step is not staged
 
+constexpr int LOADERS = THREADS - 32 * NORMALISED; // a power of two
+
 typedef Tile<CHUNK, FEATURES> FeatureTile;
 
 // Rows past the end of the piece are zero.
@@ -18,9 +20,9 @@ struct Stage {
 template <bool OUTPUTS> DEVICE void start_loading(const lc_params &params, const Piece &piece, int row, Stage &stage) {
     const lacuna_call &call = params.call;
     const auto load = [&](auto &tile, const lacuna_tensor &tensor, int head, int column) {
-        tile.template start_copy<THREADS>(tensor, piece.entry, row, head, column, piece.end - row);
+        tile.template start_copy<LOADERS>(tensor, piece.entry, row, head, column, piece.end - row);
     };
-    if (row < piece.end) {
+    if (row < piece.end && (!NORMALISED || thread_index() < LOADERS)) {
         load(stage.k, features_of(params, false), piece.head / HEAD_RATIO, 0);
         load(stage.v, call.v, piece.head, piece.first_value);
         load(stage.gate, call.gate, piece.head, VALUE_GATE ? piece.first_value : 0);

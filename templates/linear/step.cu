@@ -25,20 +25,27 @@ template <class Visit> DEVICE void for_quads(Visit visit) {
 
 // What one token gives to four columns of the state.
 struct Keys {
-    Floats<4> q, k, gate;
+    Floats<4> q, k, bonus;
+    Floats<4> factors; // unless each row has its own
 };
 
-DEVICE Keys keys_of(const lc_params &params, const Place &place, int entry, int row) {
+DEVICE Keys keys_of(const lc_params &params, Place place, int entry, int row, float gate, float step_factor) {
     const auto features = [&](bool queries) {
-        Floats<4> x = load_floats<4, 2>(row_at<2>(features_of(params, queries), entry, row, place.head / HEAD_RATIO) +
-                                        place.key * 2);
-        UNROLL
-        for (float &element : x.at)
-            element = feature_of(place, element);
-        return x;
+        return load_floats<4, 2>(row_at<2>(features_of(params, queries), entry, row, place.head / HEAD_RATIO) +
+                                 place.key * 2);
     };
-    const char *gates = row_at<GATE_BYTES>(params.call.gate, entry, row, place.head) + place.key * GATE_BYTES;
-    return {features(true), features(false), KEY_GATE ? load_floats<4, GATE_BYTES>(gates) : Floats<4>{}};
+    const char *gate_row = row_at<GATE_BYTES>(params.call.gate, entry, row, place.head);
+    const Floats<4> gates =
+        KEY_GATE ? load_floats<4, GATE_BYTES>(gate_row + place.key * GATE_BYTES) : Floats<4>{gate, gate, gate, gate};
+    Keys keys = {features(true), features(false)};
+    UNROLL
+    for (int i = 0; i < 4; i++, place.key++) {
+        keys.q.at[i] = feature_of(place, keys.q.at[i]);
+        keys.k.at[i] = feature_of(place, keys.k.at[i]);
+        keys.bonus.at[i] = Bonus::at(place)({});
+        keys.factors.at[i] = KEY_DECAY && !CELL_DECAY ? token_exp(Decay::at(place)({0, gates.at[i]})) : step_factor;
+    }
+    return keys;
 }
 
 DEVICE void take_step(State &state, const lc_params &params, const Item &item, int entry, int row) {
@@ -46,11 +53,13 @@ DEVICE void take_step(State &state, const lc_params &params, const Item &item, i
     const char *values = row_at<2>(call.v, entry, row, item.head);
     const char *gates = row_at<GATE_BYTES>(call.gate, entry, row, item.head);
     const float gate = step_gate(call, entry, row, item.head);
+    const float step_factor =
+        HAS_DECAY && !KEY_DECAY && !CELL_DECAY ? token_exp(Decay::at({call, item.batch, item.head})({0, gate})) : 1;
     Keys keys[QUADS];
     UNROLL
     for (int quad = 0; quad < QUADS; quad++)
         if (has_quad(quad))
-            keys[quad] = keys_of(params, {call, item.batch, item.head, column_of(quad)}, entry, row);
+            keys[quad] = keys_of(params, {call, item.batch, item.head, column_of(quad)}, entry, row, gate, step_factor);
 
     float my_sum = 0, normaliser = 0;
     UNROLL
@@ -58,7 +67,9 @@ DEVICE void take_step(State &state, const lc_params &params, const Item &item, i
         const int value = item.row(own);
         const Token token = {0, VALUE_GATE ? load_float<GATE_BYTES>(gates + value * GATE_BYTES) : gate};
         const float v = own < OWN_ROWS ? load_float<2>(values + value * 2) : 1;
-        const float written = Write::at({call, item.batch, item.head, 0, value})(token) * v;
+        const Place place = {call, item.batch, item.head, 0, value};
+        const float written = Write::at(place)(token) * v;
+        const Decay row_decay = Decay::at(place).for_row(token);
         float sum = 0;
         UNROLL
         for (int i = 0; i < 4 * QUADS; i++) {
@@ -67,9 +78,9 @@ DEVICE void take_step(State &state, const lc_params &params, const Item &item, i
             const Keys &mine = keys[i / 4];
             const Place cell = {call, item.batch, item.head, column_of(i / 4) + i % 4, value};
             const float factor =
-                HAS_DECAY ? token_exp(Decay::at(cell)(KEY_GATE ? Token{0, mine.gate.at[i % 4]} : token)) : 1;
+                CELL_DECAY ? token_exp(Decay::at(cell).for_cell(row_decay, token)) : mine.factors.at[i % 4];
             sum += mine.q.at[i % 4] *
-                   advance_cell(state[own][i / 4].at[i % 4], factor, written * mine.k.at[i % 4], Bonus::at(cell)({}));
+                   advance_cell(state[own][i / 4].at[i % 4], factor, written * mine.k.at[i % 4], mine.bonus.at[i % 4]);
         }
         UNROLL
         for (int other = 1; other < LANES; other *= 2)
@@ -94,7 +105,7 @@ KERNEL(THREADS, BLOCKS_PER_SM) decode(const __grid_constant__ lc_params params) 
                            int(index % SLICES) * SLICE + row_in_slice};
         State state;
         for_quads([&](int own, int quad) {
-            state[own][quad] = initial_state<4>(params, item.batch, item.head, item.row(own), column_of(quad));
+            state[own][quad] = initial_row(params, item.batch, item.head, item.row(own)).load<4>(column_of(quad));
         });
         const Span span = stored_span(call.queries, item.batch);
         NO_UNROLL

@@ -110,7 +110,8 @@ struct StepDecay {
             for (int i = 0; i < 8; i++) {
                 const int t = 16 * down + row_in_block(i), j = 16 * across + column_in_block(i);
                 const float between = (w.sums[t].x - w.sums[j].x) + (w.sums[t].y - w.sums[j].y);
-                block[i] = j <= t ? block[i] * (HAS_DECAY ? fast_exp2(between) : 1) * w.write[j] : 0;
+                const float score = block[i] * (HAS_DECAY ? fast_exp2(between) : 1) * w.write[j];
+                block[i] = j <= t ? score : 0;
                 if (i % 2)
                     store_floats<2, 2>(scores.at(t, j - 1), {block[i - 1], block[i]});
             }

@@ -66,26 +66,31 @@ DEVICE float *kept_normaliser(const lc_params &params, int batch, int head) {
     return (float *)params.regions[NORMALISER_REGION] + ((i64)batch * params.call.heads + head) * FEATURES;
 }
 
-// Cells of the state that a sequence starts this call with.
-template <int COUNT>
-DEVICE Floats<COUNT> initial_state(const lc_params &params, int batch, int head, int row, int column) {
-    const lacuna_call &call = params.call;
-    Floats<COUNT> cells = {};
-    if (call.state_in.data) {
-        const float *from = (const float *)row_at<4>(call.state_in, batch, row, head);
-        from = KEEPS_NORMALISER && row == VALUE_DIM ? kept_normaliser(params, batch, head) : from;
-        cells = load_floats<COUNT, 4>(from + column);
-    }
-    if (HAS_PEAK) {
-        const float rise =
-            __ldg((const float *)params.regions[RISE_REGION] + (i64)batch * call.kv_heads + head / HEAD_RATIO);
+// A row of the state that a piece starts with. With exponential features, it is yet to follow the peak's rise.
+struct StartingRow {
+    const float *cells; // null for zeros
+    float rise;
+    bool is_last;
+
+    template <int COUNT> DEVICE Floats<COUNT> load(int column) const {
+        Floats<COUNT> floats = cells ? load_floats<COUNT, 4>(cells + column) : Floats<COUNT>{};
         UNROLL
-        for (int i = 0; i < COUNT; i++) {
-            cells.at[i] *= column < PROJECTED ? token_exp(-fmaxf(rise, 0)) : 1;
-            cells.at[i] += row == VALUE_DIM && column + i == PEAK_COLUMN ? rise : 0;
+        for (int i = 0; HAS_PEAK && i < COUNT; i++) {
+            floats.at[i] *= column < PROJECTED ? token_exp(-fmaxf(rise, 0)) : 1;
+            floats.at[i] += is_last && column + i == PEAK_COLUMN ? rise : 0;
         }
+        return floats;
     }
-    return cells;
+};
+
+// The row that a sequence starts this call with.
+DEVICE StartingRow initial_row(const lc_params &params, int batch, int head, int row) {
+    const lacuna_call &call = params.call;
+    const bool is_last = NORMALISED && row == VALUE_DIM;
+    const float *cells = KEEPS_NORMALISER && is_last ? kept_normaliser(params, batch, head)
+                                                     : (const float *)row_at<4>(call.state_in, batch, row, head);
+    const float *rises = (const float *)params.regions[RISE_REGION] + (i64)batch * call.kv_heads;
+    return {call.state_in.data ? cells : nullptr, HAS_PEAK ? __ldg(rises + head / HEAD_RATIO) : 0, is_last};
 }
 
 // Turns the sums that the state gave for value channels place.value onwards into a row of `out`.
@@ -114,6 +119,7 @@ DEVICE void clear_padding(const lacuna_call &call) {
     constexpr int CHUNKS = VALUE_DIM * OUT_BYTES / 16;
     const int warps = blockDim.x / 32;
     for_padding(call.queries, call.batch, blockIdx.x * warps + threadIdx.x / 32, gridDim.x * warps, [&](Slot slot) {
+        NO_UNROLL
         for (int i = lane_index(); i < call.heads * CHUNKS; i += 32)
             ((uint4 *)row_at<OUT_BYTES>(call.out, slot.entry, slot.row, i / CHUNKS))[i % CHUNKS] = {};
     });

@@ -112,3 +112,20 @@ CASE(step, rwkv6, "rwkv6", NULL, "step: slice=32 warp_slice=16", LACUNA_BF16, 48
 CASE(step, performer, "performer", "features=128", "step: slice=16 warp_slice=4", LACUNA_BF16, 32, 32, 2, 1)
 CASE(step, mamba1, "mamba1", NULL, "step: slice=64 warp_slice=32", LACUNA_FP16, 16, 64, 2, 1, LACUNA_FLOAT32_OUT)
 // clang-format on
+
+/* Tiles of the product are ragged in every direction, and an empty sequence mixes nothing. */
+Test(compress, linformer) {
+    lacuna_pattern *pattern = lc_test_pattern("linformer", "keys=70");
+    lacuna_problem problem = {LACUNA_LINEAR,   .heads = 6, .kv_heads = 3, .dim = 48,
+                              .value_dim = 32, .batch = 3, .q_len = 150};
+    lacuna_plan *plan = lc_test_plan(pattern, &problem, NULL);
+    lc_workload w;
+    LC_ASSERT_OK(lc_workload_make(pattern, &problem, 1, &w, &err));
+    lc_test_run(plan, &w);
+    w.call.queries = w.call.keys = (lacuna_tokens){200, (int32_t[]){0, 129, 129, 196}};
+    LC_ASSERT_OK(lc_workload_fill_tensors(&w, &err));
+    lc_test_run(plan, &w);
+    lc_workload_free(&w);
+    lacuna_plan_close(plan);
+    lacuna_pattern_free(pattern);
+}
