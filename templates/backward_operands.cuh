@@ -40,27 +40,7 @@ struct Visit {
     Tile tile;
     int turn;
 };
-
-// A walk that stays on each tile for all of its item's heads.
-class HeadWalk {
-  public:
-    DEVICE explicit HeadWalk(const RowTable &rows) : walk(rows) {}
-
-    // `visit` is as the last call left it. Returns false, and leaves it so, when no tile is left.
-    DEVICE bool next(const lc_params &params, const RowTable &rows, Visit &visit) {
-        if (HEAD_LOOP && visit.tile.part != NO_PART && visit.turn + 1 < HEAD_RATIO)
-            return ++visit.turn;
-        if (!walk.next(params, rows, visit.tile))
-            return false;
-        visit.turn = 0;
-        return true;
-    }
-
-    static DEVICE Visit start() { return {{{}, NO_PART, true}, 0}; }
-
-  private:
-    Walk walk;
-};
+constexpr int HEAD_TURNS = HEAD_LOOP ? HEAD_RATIO : 1;
 
 // A row that sees nothing is loaded as zeros. It may hold NaN, and its zero slopes do not stop 0 x NaN.
 DEVICE bool sees_anything(const RowTable &rows, int row) {

@@ -88,14 +88,16 @@ template <class Role> class Worker {
   private:
     const lc_params &params;
     Shared &shared;
-    HeadWalk walk;
-    Visit next = HeadWalk::start();
+    Walk walk;
+    Visit next = {{}, HEAD_TURNS - 1};
     int loaded = 0;
     RowStatistics statistics[STRIPS];
     float first_sums[STRIPS][DIM / 2] = {}, second_sums[STRIPS][VALUE_DIM / 2] = {};
 
     DEVICE void load_next_tile() {
-        if (walk.next(params, shared.rows, next)) {
+        const bool stays = HEAD_LOOP && next.turn + 1 < HEAD_TURNS;
+        if (stays || walk.next(params, shared.rows, next.tile)) {
+            next.turn = stays ? next.turn + 1 : 0;
             if (loaded == 0)
                 gather_row_operands(shared.row_operands, params, shared.rows);
             const u32 slot = (u32)loaded++ % STAGES;

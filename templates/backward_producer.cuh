@@ -68,23 +68,29 @@ class Producer {
     Ring<STAGES> column;
 
     DEVICE void send_item(const RowTable &rows) {
-        HeadWalk walk(rows);
-        Visit next = HeadWalk::start();
-        // The walk runs one tile ahead, to tell which is the last. Its first round has nothing to send.
+        Walk walk(rows);
+        Tile tile = {{}, NO_PART, true};
+        // The walk looks ahead, to tell which tile is the last. Its first round has nothing to send.
         for (int round = 0;; round++) {
-            const Visit visit = next;
-            const bool more = walk.next(params, rows, next);
-            if (round == 0 && more)
-                continue;
+            const bool more = walk.has_next(params, rows);
             // An item with no tiles still has zeros to write in the last pass, or for a split. Other passes drop it.
-            if (round == 0 && !LAST_PASS && rows.item.splits == 1)
+            if (round == 0 && !more && !LAST_PASS && rows.item.splits == 1)
                 return named_sync(PRODUCER_BARRIER, 128); // before the row table is filled again
-            const bool starts = round <= 1, gathers_rows = starts && !rows_go_by_tma(rows);
-            send_columns(rows, visit, gathers_rows, !more);
-            if (starts)
-                send_rows(rows, gathers_rows); // their buffer comes free later than that of the columns
+            if (round > 0 || !more)
+                send_tile(rows, tile, round <= 1, !more);
             if (!more)
                 return table.advance();
+            tile = walk.take();
+        }
+    }
+
+    DEVICE void send_tile(const RowTable &rows, const Tile &tile, bool is_first, bool is_last) {
+        NO_UNROLL
+        for (int turn = 0; turn < HEAD_TURNS; turn++) {
+            const bool starts = is_first && turn == 0, gathers_rows = starts && !rows_go_by_tma(rows);
+            send_columns(rows, {tile, turn}, gathers_rows, is_last && turn + 1 == HEAD_TURNS);
+            if (starts)
+                send_rows(rows, gathers_rows); // their buffer comes free later than that of the columns
         }
     }
 

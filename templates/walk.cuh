@@ -95,6 +95,14 @@ class Walk {
 
     // Returns false when no tile is left.
     DEVICE bool next(const lc_params &params, const RowTable &rows, Tile &tile) {
+        if (!has_next(params, rows))
+            return false;
+        tile = take();
+        return true;
+    }
+
+    // The two halves of next().
+    DEVICE bool has_next(const lc_params &params, const RowTable &rows) {
         while (!live) {
             if (cursor >= stop && part + 1 >= PARTS)
                 return false;
@@ -106,15 +114,19 @@ class Walk {
                 search<decltype(type)>(context_of(params, rows.item), rows.hull());
             });
         }
+        return true;
+    }
+
+    DEVICE Tile take() {
         int lane = __ffs(live) - 1;
         live &= live - 1;
-        tile = {{}, PARTS == 1 ? 0 : part, bool(masked >> lane & 1)};
+        Tile tile = {{}, PARTS == 1 ? 0 : part, bool(masked >> lane & 1)};
         UNROLL
         for (int axis = 0; axis < 3; axis++) {
             if (axis < most_axes())
                 tile.origin.at[axis] = __shfl_sync(ALL_LANES, origin.at[axis], lane);
         }
-        return true;
+        return tile;
     }
 
   private:

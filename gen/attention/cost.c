@@ -7,11 +7,12 @@
 #include "gen/attention/attention.h"
 
 static const double LAUNCH_US = 2.5, MEMORY_LATENCY_US = 0.8;
-static const double SOFTMAX_FLOPS = 210;           /* what one score's softmax costs beside the products, on Hopper */
-static const double TILE_KEYS = 12;                /* a tile's fixed cost, in keys */
-static const double TEST_FLOPS = 400;              /* one atom on one element */
-static const double L2_TO_MEMORY = 1.4;            /* the ratio of their bandwidths on an H200, where it is least */
-static const double ATOMIC_TO_READ = 1.3;          /* what adding a byte costs L2, beside reading one */
+static const double SOFTMAX_FLOPS = 210;  /* what one score's softmax costs beside the products, on Hopper */
+static const double TILE_KEYS = 12;       /* a tile's fixed cost, in keys */
+static const double TEST_FLOPS = 400;     /* one atom on one element */
+static const double ATOMIC_FLOPS = 40;    /* what sending one byte of atomic sums keeps from the tensor cores */
+static const double L2_TO_MEMORY = 1.4;   /* the ratio of their bandwidths on an H200, where it is least */
+static const double ATOMIC_TO_READ = 1.3; /* what adding a byte costs L2, beside reading one */
 static const double LEAST_L2_BYTES_PER_US = 2.2e4; /* for each multiprocessor */
 
 static bool gathers(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts) {
@@ -65,7 +66,8 @@ double lc_estimate_us(const lc_step *step, const lc_knobs *knobs, const lc_pass_
     double per_us = rate(step, knobs, facts, resources), softmax = SOFTMAX_FLOPS * (hopper ? 1 : 0.5);
     double masking = KNOB(SKIP_MASKED) ? (p->dim <= 64 ? 0.2 : 0.32) : 0.3;
     double tile_flops = tiles * rows * (keys + TILE_KEYS) * (work.pair_flops + softmax) +
-                        census->masked_tiles * rows * keys * softmax * masking + census->tested_elements * TEST_FLOPS;
+                        census->masked_tiles * rows * keys * softmax * masking + census->tested_elements * TEST_FLOPS +
+                        census->loaded_keys * work.added_bytes * ATOMIC_FLOPS;
     double item_us = rows * (work.result_floats + 112) * 320 / per_us + 0.1;
     /* With too few query buffers the next item's queries arrive late, unless another block fills the gap. */
     bool waits = KNOB(Q_STAGES) <= 1 || (KNOB(Q_STAGES) == 2 && tiles_in_item < 2.5);
