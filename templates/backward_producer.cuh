@@ -69,28 +69,22 @@ class Producer {
 
     DEVICE void send_item(const RowTable &rows) {
         Walk walk(rows);
-        Tile tile = {{}, NO_PART, true};
-        // The walk looks ahead, to tell which tile is the last. Its first round has nothing to send.
+        Visit visit = {{{}, NO_PART, true}, HEAD_TURNS - 1};
+        // The walk looks ahead, to tell which visit is the last. Its first round has nothing to send.
         for (int round = 0;; round++) {
-            const bool more = walk.has_next(params, rows);
+            const bool stays = HEAD_LOOP && visit.turn + 1 < HEAD_TURNS, more = stays || walk.has_next(params, rows);
             // An item with no tiles still has zeros to write in the last pass, or for a split. Other passes drop it.
             if (round == 0 && !more && !LAST_PASS && rows.item.splits == 1)
                 return named_sync(PRODUCER_BARRIER, 128); // before the row table is filled again
-            if (round > 0 || !more)
-                send_tile(rows, tile, round <= 1, !more);
+            if (round > 0 || !more) {
+                const bool gathers_rows = round <= 1 && !rows_go_by_tma(rows);
+                send_columns(rows, visit, gathers_rows, !more);
+                if (round <= 1)
+                    send_rows(rows, gathers_rows); // their buffer comes free later than that of the columns
+            }
             if (!more)
                 return table.advance();
-            tile = walk.take();
-        }
-    }
-
-    DEVICE void send_tile(const RowTable &rows, const Tile &tile, bool is_first, bool is_last) {
-        NO_UNROLL
-        for (int turn = 0; turn < HEAD_TURNS; turn++) {
-            const bool starts = is_first && turn == 0, gathers_rows = starts && !rows_go_by_tma(rows);
-            send_columns(rows, {tile, turn}, gathers_rows, is_last && turn + 1 == HEAD_TURNS);
-            if (starts)
-                send_rows(rows, gathers_rows); // their buffer comes free later than that of the columns
+            visit = stays ? Visit{visit.tile, visit.turn + 1} : Visit{walk.take(), 0};
         }
     }
 

@@ -79,13 +79,14 @@ static lc_work work(const lc_step *step, const lc_knobs *knobs) {
                          : copies    ? keys * p->heads / p->kv_heads
                                      : keys,
                  .columns = transposed ? queries : keys,
-                 .row_bytes = both * 2 + owned * (step->last && !copies ? lc_out_element_bytes(p) : 8),
+                 .row_bytes = both * 2 + owned * (step->last && !copies ? lc_out_element_bytes(p) : 4),
                  .column_bytes = both * 2,
                  .added_bytes = added * 4,
                  .result_floats = owned};
-    /* Atomic sums are cleared first, and then read and rounded. */
+    /* Atomic sums are cleared first. A last kernel reads them, or the copies, and rounds them. */
+    w.other_bytes = copies * w.rows * both * 4;
     if (step->last)
-        w.other_bytes =
+        w.other_bytes +=
             w.columns * added * (8 + lc_out_element_bytes(p)) + copies * keys * both * lc_out_element_bytes(p);
     return w;
 }
