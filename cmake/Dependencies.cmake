@@ -16,8 +16,8 @@ endif()
 # under CMAKE_PREFIX_PATH.
 set(cuda_hints ${CUDA_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda)
 find_path(CUDA_INCLUDE_DIR nvrtc.h HINTS ${cuda_hints} PATH_SUFFIXES include nvidia/cu13/include REQUIRED)
-find_library(NVRTC_LIBRARY NAMES nvrtc libnvrtc.so.13 HINTS ${cuda_hints} PATH_SUFFIXES lib64 lib nvidia/cu13/lib
-             REQUIRED)
+find_library(NVRTC_LIBRARY NAMES nvrtc libnvrtc.so.13 NAMES_PER_DIR HINTS ${cuda_hints}
+             PATH_SUFFIXES lib64 lib nvidia/cu13/lib REQUIRED)
 add_library(CUDA::headers INTERFACE IMPORTED)
 target_include_directories(CUDA::headers INTERFACE ${CUDA_INCLUDE_DIR})
 add_library(CUDA::nvrtc UNKNOWN IMPORTED)

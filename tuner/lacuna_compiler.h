@@ -85,9 +85,10 @@ LACUNA_API lacuna_status lacuna_density_picture(const lacuna_pattern *pattern, c
                                                 const lacuna_slice *slice, int rows, int columns, float *cells,
                                                 lacuna_error *err);
 
-/* The lowerings, their passes and parts, and the cost model's estimates, as JSON. `arch` is 90 for sm_90. */
+/* A variant's passes, parts, tiles and memory, and the problem's floor in time, as JSON. `arch` is 90 for sm_90, and a
+ * NULL `variant` is the cost model's choice. */
 LACUNA_API lacuna_status lacuna_explain(const lacuna_pattern *pattern, const lacuna_problem *problem, int arch,
-                                        char **json, lacuna_error *err);
+                                        const char *variant, char **json, lacuna_error *err);
 
 /* The CUDA source of a variant, or of the cost model's choice if `variant` is NULL: each unit, one after another. */
 LACUNA_API lacuna_status lacuna_emit(const lacuna_pattern *pattern, const lacuna_problem *problem, int arch,

@@ -16,6 +16,7 @@ static const char *const attention_words[] = {"attention", "attn",   "window",  
 
 /* These hold such a word, but act outside the attention kernel or only choose an implementation. */
 static const char *const harmless_keys[] = {"attention_bias",
+                                            "qkv_bias",
                                             "attention_dropout",
                                             "attention_probs_dropout_prob",
                                             "output_attentions",

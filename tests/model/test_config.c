@@ -66,7 +66,8 @@ static const struct {
      128,
      "aaabb",
      {"causal ", "sliding_window window=4096"}},
-    {"{'model_type': 'qwen2_moe', 'num_hidden_layers': 6, 'max_window_layers': 3, 'use_sliding_window': true}",
+    {"{'model_type': 'qwen2_moe', 'qkv_bias': true, 'num_hidden_layers': 6, 'max_window_layers': 3, "
+     "'use_sliding_window': true}",
      6,
      16,
      16,

@@ -1,0 +1,41 @@
+/* The call of `lacuna run`, in host memory, and how the tensors of a file become its arguments. */
+#ifndef LC_HOST_CALL_H
+#define LC_HOST_CALL_H
+
+#include "cli/options.h"
+#include "cli/safetensors.h"
+
+enum { LC_MAX_RESULTS = 16 };
+
+/* The first failure sticks, and later steps do nothing. */
+typedef struct {
+    const lc_options *options;
+    const lacuna_pattern *pattern;
+    const lc_tensor_file *file; /* NULL for random data */
+    lacuna_problem problem;
+    lacuna_call call;
+    lc_array results[LC_MAX_RESULTS]; /* what --output will hold */
+    int result_count;
+    void **memory; /* an stb_ds array of what the call points into */
+    lacuna_status status;
+    lacuna_error *err;
+} lc_host_call;
+
+/* Fills the call with q, k, v, lengths and the pattern's inputs, adds `out` and `lse` to its results, and takes the
+ * problem's sizes from the file. */
+void lc_bind_attention(lc_host_call *host);
+void lc_host_call_free(lc_host_call *host);
+
+/* The file's tensor of that name, which must have this shape, in the problem's dtype. */
+lacuna_tensor lc_bind_tensor(lc_host_call *host, const char *name, const int64_t shape[4]);
+/* A zeroed [batch, token, head, dim] result, or [batch, token, head] if the last extent is 0. */
+lacuna_tensor lc_bind_result(lc_host_call *host, const char *name, lc_element_type type, const int64_t shape[4]);
+
+/* A copy of the array's elements as another type. Integers must fit, and floats do not become integers. */
+void *lc_convert_array(lc_host_call *host, const lc_array *array, lc_element_type type);
+void lc_bind_inputs(lc_host_call *host);
+
+#define LC_HOST_FAIL(host, ...)                                                                                        \
+    ((host)->status = (host)->status ? (host)->status : lc_fail((host)->err, LACUNA_INVALID, __VA_ARGS__))
+
+#endif
