@@ -24,6 +24,11 @@ typedef struct {
 /* Fills the call with q, k, v, lengths and the pattern's inputs, adds `out` and `lse` to its results, and takes the
  * problem's sizes from the file. */
 void lc_bind_attention(lc_host_call *host);
+/* Follows that. If the file has grad_out, or the problem is LACUNA_BACKWARD, it adds grad_out and any grad_lse to the
+ * call, and the gradients to its results. */
+void lc_bind_gradients(lc_host_call *host);
+/* Between the two passes: the backward one reads `out` in the problem's dtype, even if the forward one wrote floats. */
+void lc_narrow_out(lc_host_call *host);
 void lc_host_call_free(lc_host_call *host);
 
 /* The file's tensor of that name, which must have this shape, in the problem's dtype. */

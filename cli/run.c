@@ -1,4 +1,6 @@
 /* lacuna run: attention on the tensors of a file, on the GPU or with the CPU reference. */
+#include <string.h>
+
 #include "cli/command.h"
 #include "cli/files.h"
 #include "cli/host_call.h"
@@ -7,6 +9,14 @@
 #include "runtime/error.h"
 
 enum { CHECKED_ROWS = 256 };
+
+/* With gradients, --variant is for the pass that it names a lowering of. The backward pass's have an equals sign. */
+static const char *variant_for(const lc_host_call *host, lacuna_operation operation) {
+    const char *variant = host->options->variant;
+    if (!variant || !host->call.grad_out.data)
+        return variant;
+    return (variant[strcspn(variant, "=:")] == '=') == (operation == LACUNA_BACKWARD) ? variant : NULL;
+}
 
 /* Runs the call as that operation on the GPU, and records in `step` where its kernels came from. */
 static lacuna_status run_on_gpu(const lc_host_call *host, const lacuna_problem *problem, cJSON *step,
@@ -21,8 +31,8 @@ static lacuna_status run_on_gpu(const lc_host_call *host, const lacuna_problem *
     if (!status)
         status = lacuna_compiler_open(&(lacuna_compiler_options){.db_path = options->db}, &compiler, err);
     if (!status)
-        status =
-            lacuna_compiler_prepare(compiler, host->pattern, problem, options->device, options->variant, &plan, err);
+        status = lacuna_compiler_prepare(compiler, host->pattern, problem, options->device,
+                                         variant_for(host, problem->operation), &plan, err);
     if (!status && !(status = lacuna_run_from_host(plan, &host->call, err))) {
         cJSON_AddStringToObject(step, "device", gpu.name);
         cJSON_AddStringToObject(step, "variant", lacuna_plan_info(plan)->variant);
@@ -49,8 +59,8 @@ static lacuna_status compute(const lc_host_call *host, lacuna_operation operatio
     return status;
 }
 
-static void print_step(const cJSON *step) {
-    printf("Ran on %s", lc_json_text(step, "device"));
+static void print_step(const char *verb, const cJSON *step) {
+    printf("%s on %s", verb, lc_json_text(step, "device"));
     if (cJSON_HasObjectItem(step, "variant"))
         printf(", %s (%s): %s",
                cJSON_IsTrue(cJSON_GetObjectItem(step, "compiled")) ? "compiled now" : "from the database",
@@ -61,18 +71,25 @@ static void print_step(const cJSON *step) {
                lc_json_number(step, "relative_error"));
 }
 
-static lacuna_status compute_and_write(const lc_host_call *host, lacuna_error *err) {
+static lacuna_status compute_and_write(lc_host_call *host, lacuna_error *err) {
     const lc_options *options = host->options;
     cJSON *report = cJSON_CreateObject();
     lc_json_add_problem(report, &host->problem);
     lacuna_status status = compute(host, LACUNA_ATTENTION, report, err);
+    if (!status && host->call.grad_out.data) {
+        lc_narrow_out(host);
+        status = host->status ? host->status
+                              : compute(host, LACUNA_BACKWARD, cJSON_AddObjectToObject(report, "backward"), err);
+    }
     if (!status && options->output)
         status = lc_tensor_file_write(options->output, host->results, host->result_count, err);
     if (!status && options->json) {
         lc_json_print(report);
     } else if (!status) {
         lc_print_problem(&host->problem);
-        print_step(report);
+        print_step("Ran", report);
+        if (host->call.grad_out.data)
+            print_step("Took the gradients", cJSON_GetObjectItem(report, "backward"));
         for (int i = 0; options->output && i < host->result_count; i++)
             printf("Wrote %s %s to %s\n", host->results[i].name, lc_label_array(&host->results[i]).text,
                    options->output);
@@ -89,6 +106,7 @@ static lacuna_status run_job(const lc_options *options, const lc_job *job, lacun
     lc_host_call host = {
         .options = options, .pattern = job->pattern, .file = file, .problem = job->problem, .err = err};
     lc_bind_attention(&host);
+    lc_bind_gradients(&host);
     lc_tensor_file_free(file);
     host.file = NULL;
     status =
@@ -121,15 +139,18 @@ const lc_command lc_run_command = {
     .details =
         "The input holds q, k and v as [batch, token, head, dim] in BF16 or F16, and each input of the pattern under "
         "its name. It may hold lengths, or q_lengths and k_lengths, as I32 [batch]. Sizes come from the file, and "
-        "--dtype converts it. The output holds out, and lse as F32 [batch, token, head]. Kernels that the database "
+        "--dtype converts it. The output holds out, and lse as F32 [batch, token, head]. If the input holds grad_out, "
+        "and perhaps grad_lse, the output also holds grad_q, grad_k, grad_v and any grad_sinks. Kernels that the "
+        "database "
         "lacks are compiled and stored.\n\n"
         "Examples:\n"
         "  lacuna run my_mask.lua --input in.safetensors --output out.safetensors\n"
         "  lacuna run causal --input in.safetensors --output cpu.safetensors --reference\n"
-        "  lacuna run my_mask.lua --random --tokens 1000 --heads 2 --check",
+        "  lacuna run my_mask.lua --random --tokens 1000 --heads 2 --backward --check",
     .usage = "PATTERN",
     .most_arguments = 1,
-    .options = LC_TAKES_RANGE(SET, DTYPE) | LC_TAKES(FLOAT32_OUT) | LC_TAKES(PINNED) | LC_TAKES(VARIANT) |
-               LC_TAKES_RANGE(INPUT, CHECK) | LC_TAKES_RANGE(DEVICE, JSON),
+    .options = LC_TAKES_RANGE(SET, DTYPE) | LC_TAKES(FLOAT32_OUT) | LC_TAKES(PINNED) | LC_TAKES(BACKWARD) |
+               LC_TAKES(DETERMINISTIC) | LC_TAKES(VARIANT) | LC_TAKES_RANGE(INPUT, CHECK) |
+               LC_TAKES_RANGE(DEVICE, JSON),
     .run = run,
 };
