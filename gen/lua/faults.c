@@ -38,7 +38,8 @@ static void record_bounds(const lc_probe *probe, lc_size size, const lc_fault *f
     pattern->precondition_count += i == pattern->precondition_count;
     pattern->preconditions[i] =
         (lc_precondition){size, probe->least[size] > 1 ? probe->least[size] : 0, probe->most[size]};
-    snprintf(pattern->preconditions[i].reason, sizeof pattern->preconditions[i].reason, "%s", fault->message);
+    snprintf(pattern->preconditions[i].reason, sizeof pattern->preconditions[i].reason,
+             "the script fails otherwise (%s)", fault->message);
 }
 
 /* Moves one of a size's bounds as little as rules out the fault. The witness has the size `unsafe`. */
@@ -77,14 +78,26 @@ static bool avoid(lua_State *lua, lc_probe *probe, const lc_fault *fault, const 
            (depends_on(fault, LC_BIT(LC_K_LEN)) && tighten(lua, probe, fault, LC_SIZE_K_LEN, false, place->k_len));
 }
 
+/* The evidence is easier to follow if its numbers are small. */
+static _Noreturn void refuse(lua_State *lua, lc_probe probe, const lc_fault *fault, lc_probe_point witness) {
+    lc_probe_point smaller = witness;
+    do {
+        witness = smaller;
+        probe.most[LC_SIZE_K_LEN] = witness.place.k_len / 2;
+        probe.most[LC_SIZE_HEADS] = witness.place.heads;
+    } while (probe.most[LC_SIZE_K_LEN] >= probe.least[LC_SIZE_K_LEN] &&
+             find_witness(lua, &probe, fault->condition, BISECTED_POINTS, &smaller));
+    lc_script_fail(lua, "%s, at %s%s%s", fault->message, lc_push_point(lua, &witness),
+                   reads_data(&probe, fault->condition) ? ", on the inputs' samples" : "", fault->advice);
+}
+
 void lc_rule_out_faults(lua_State *lua, lc_probe *probe) {
     int points = SEARCHED_POINTS;
     for (const lc_fault *fault = lc_tracer_faults(probe->tracer); fault; fault = fault->next) {
         lc_probe_point witness;
         for (int round = 0; find_witness(lua, probe, fault->condition, points, &witness); round++) {
             if (round == MOST_ROUNDS || !avoid(lua, probe, fault, &witness.place))
-                lc_script_fail(lua, "%s, at %s%s%s", fault->message, lc_push_point(lua, &witness),
-                               reads_data(probe, fault->condition) ? ", on the inputs' samples" : "", fault->advice);
+                refuse(lua, *probe, fault, witness);
         }
         /* The many faults of an unrolled loop are alike, so each gets fewer points. */
         points -= (points - FEWEST_POINTS) / 8;

@@ -28,7 +28,7 @@ lc_traced lc_to_integer(lc_tracer *t, int unused, lc_traced a, lc_traced b) {
 }
 
 static lc_expr integer_operation(lc_tracer *t, int code, lc_expr a, lc_expr b) {
-    static const lc_op ops[] = {
+    static const lc_op ops[LUA_OPBNOT + 1] = {
         [LUA_OPADD] = LC_ADD,        [LUA_OPSUB] = LC_SUB,       [LUA_OPMUL] = LC_MUL,    [LUA_OPMOD] = LC_MOD,
         [LUA_OPIDIV] = LC_FLOOR_DIV, [LUA_OPBAND] = LC_BIT_AND,  [LUA_OPBOR] = LC_BIT_OR, [LUA_OPBXOR] = LC_BIT_XOR,
         [LUA_OPSHL] = LC_SHIFT_LEFT, [LUA_OPSHR] = LC_SHIFT_LEFT};
@@ -40,7 +40,7 @@ static lc_expr integer_operation(lc_tracer *t, int code, lc_expr a, lc_expr b) {
 }
 
 static lc_expr float_operation(lc_tracer *t, int code, lc_expr a, lc_expr b) {
-    static const lc_op ops[] = {
+    static const lc_op ops[LUA_OPBNOT + 1] = {
         [LUA_OPADD] = LC_ADD,   [LUA_OPSUB] = LC_SUB,    [LUA_OPMUL] = LC_MUL,       [LUA_OPMOD] = LC_MOD,
         [LUA_OPPOW] = LC_POWER, [LUA_OPDIV] = LC_DIVIDE, [LUA_OPIDIV] = LC_FLOOR_DIV};
     if (code == LUA_OPUNM)
@@ -119,8 +119,11 @@ lc_traced lc_comparison(lc_tracer *t, int code, lc_traced a, lc_traced b) {
         return lc_traced_expr(compare_numbers(t, code, a, b));
     if (code == LUA_OPEQ)
         return equality(t, a, b);
-    if (lc_lua_type(a) == LUA_TBOOLEAN && lc_is_number(b))
-        lc_trace_refuse(t, "attempt to compare a boolean with a number; for a < b < c, write a < b and b < c");
+    if (lc_lua_type(a) == LUA_TBOOLEAN && lc_is_number(b)) {
+        lc_add_fault(t, lc_bool(t->graph, true), false, "attempt to compare a boolean with a number",
+                     "; for a < b < c, write a < b and b < c");
+        return LC_NEVER;
+    }
     return lc_type_fault(t, "compare with", lc_is_number(a) ? b : a);
 }
 

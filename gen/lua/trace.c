@@ -60,7 +60,8 @@ void lc_add_fault(lc_tracer *t, lc_expr condition, bool is_overrun, const char *
 lc_traced lc_type_fault(lc_tracer *t, const char *attempt, lc_traced value) {
     const char *advice = "";
     if (value.kind == LC_TRACED_NIL)
-        advice = ". Tables count from 1 and are nil elsewhere: write t[i + 1], t[i % #t + 1] or (t[i] or 0)";
+        advice = ". Tables count from 1 and are nil elsewhere: write t[i + 1], t[i % #t + 1] or (t[i] or 0). "
+                 "A parameter that is none is nil too";
     else if (lc_lua_type(value) == LUA_TBOOLEAN)
         advice = ". Join conditions with and, or and not; to count one, write (condition and 1 or 0)";
     else if (lc_lua_type(value) == LUA_TUSERDATA)

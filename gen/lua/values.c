@@ -199,6 +199,7 @@ lc_traced lc_force_value(lc_tracer *t, lc_traced value) {
         } else {
             top->then = lc_choose_value(t, top->condition, then, otherwise);
             top->condition = NULL;
+            lc_trace_spend(t, 1);
             top = top->needed_by;
         }
     }

@@ -30,7 +30,7 @@ Test(errors, name_the_place_and_the_cause) {
         {MASK("local t = { 1, 2 }", "return q - k < t[head]"), "Tables count from 1"},
         {MASK("local t = { 1, 2, 3, 4, 5 }", "return t[q - k + 1] > 2"),
          "test.lua:2: attempt to compare with a nil value, at q ="},
-        {MASK("", "return q % k == 0"), "test.lua:2: attempt to perform 'n % 0', at q ="},
+        {MASK("", "return q % k == 0"), "test.lua:2: attempt to perform 'n % 0', at q = 0, k = 0"},
         {MASK("", "return q // (k - 40) == 0"), "k = 40"},
         {MASK("", "return q // 0 == k"), "test.lua:2: attempt to perform 'n // 0'"},
         {MASK("", "return (q / 2) & 1"), "test.lua:2: number has no integer representation"},

@@ -16,6 +16,7 @@ static const char *const scripts[] = {
     MASK("", "local x = q > 5 and 1 or 0.5 local y = k > 9 and x return y and k * y > 12"),
     MASK("", "if k > q then return nil elseif q - k < 3 then return 2 elseif k == 0 then return true end"),
     MASK("", "return (q - k) % 4 - 1.0"),
+    MASK("", "local limit = q > 9 and q // 2 return limit ~= false and limit < k"),
     MASK("", "local n = 0 for i = 9, 1, -2 do if k % i == 0 and q > i then n = n + 1 end end return n"),
     MASK("", "for j = q - 6, q, 3 do if j == k then return true end end return false"),
     MASK("", "local n = 0 for i = 1, q % 5 do n = n + i end return k == n"),

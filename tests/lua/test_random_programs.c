@@ -55,7 +55,7 @@ static const struct {
 
 static void expand(FILE *out, const char *rule, int depth, int64_t *draws) {
     for (; *rule; rule++) {
-        int symbol = 0, count = 0;
+        int symbol = 0, count = 1;
         while (symbol < LC_COUNT(grammar) && grammar[symbol].symbol != *rule)
             symbol++;
         if (symbol == LC_COUNT(grammar)) {

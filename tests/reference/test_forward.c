@@ -42,7 +42,8 @@ static void run(const char *source, const char *parameters) {
 }
 
 #define EXPECT_ROW(slot, head, mean, keys)                                                                             \
-    cr_expect(fabs(out[slot][head][DIM - 1] - (mean)) < 1e-5 && fabs(exp((double)lse[slot][head]) - (keys)) < 1e-4,    \
+    cr_expect(fabs((double)out[slot][head][DIM - 1] - (mean)) < 1e-5 &&                                                \
+                  fabs(exp((double)lse[slot][head]) - (keys)) < 1e-4,                                                  \
               "row %d gave %g of %g keys", slot, out[slot][head][DIM - 1], exp((double)lse[slot][head]))
 
 Test(reference, aligns_queries_with_the_end_of_the_keys) {
