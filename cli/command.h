@@ -16,6 +16,6 @@ typedef struct lc_command {
 } lc_command;
 
 extern const lc_command lc_show_command, lc_explain_command, lc_emit_command, lc_build_command, lc_tune_command,
-    lc_run_command, lc_model_command, lc_patterns_command, lc_db_command;
+    lc_run_command, lc_compare_command, lc_model_command, lc_patterns_command, lc_db_command;
 
 #endif

@@ -39,8 +39,11 @@ static void print_totals(const cJSON *report) {
     printf("Variant         %s\n", lc_json_text(report, "variant"));
 }
 
-static void print_words(const lacuna_problem *problem, const cJSON *report) {
-    lc_print_problem(problem);
+static void print_words(const lc_job *job, const cJSON *report) {
+    lc_print_problem(&job->problem);
+    lacuna_layer_details layer;
+    if (lacuna_layer_info(job->pattern, &job->problem, &layer, NULL) == LACUNA_OK)
+        printf("\nA linear layer: %s.\nKernels: %s\n", lc_say_layer(&layer).text, lc_json_text(report, "kernels"));
     if (*lc_json_text(report, "fallback"))
         printf("\nFallback: %s\n", lc_json_text(report, "fallback"));
     const cJSON *passes = cJSON_GetObjectItem(report, "passes"), *pass;
@@ -61,7 +64,7 @@ static lacuna_status explain(const lc_options *options, const lc_job *job, lacun
     else if (options->json)
         puts(text);
     else
-        print_words(&job->problem, report);
+        print_words(job, report);
     cJSON_Delete(report);
     lacuna_free(text);
     return status;

@@ -30,9 +30,7 @@ void lc_host_call_free(lc_host_call *host) {
 }
 
 static bool is_float(lc_element_type type) { return type >= LC_ELEMENT_BF16 && type <= LC_ELEMENT_F64; }
-static lc_element_type element_of(lacuna_dtype dtype) {
-    return dtype == LACUNA_FP16 ? LC_ELEMENT_F16 : LC_ELEMENT_BF16;
-}
+lc_element_type lc_element_of(lacuna_dtype dtype) { return dtype == LACUNA_FP16 ? LC_ELEMENT_F16 : LC_ELEMENT_BF16; }
 static lacuna_dtype dtype_of(lc_element_type type) { return type == LC_ELEMENT_F16 ? LACUNA_FP16 : LACUNA_BF16; }
 
 static double element_at(const lc_array *array, int64_t index) {
@@ -105,21 +103,21 @@ void *lc_convert_array(lc_host_call *host, const lc_array *array, lc_element_typ
     return data;
 }
 
-static lacuna_tensor dense_tensor(void *data, const int64_t shape[4]) {
+lacuna_tensor lc_dense_tensor(void *data, const int64_t shape[4]) {
     const int64_t row = shape[3] ? shape[3] : 1;
     return data ? (lacuna_tensor){data, shape[1] * shape[2] * row, shape[2] * row, row} : (lacuna_tensor){0};
 }
 
-static lc_array array_of(const char *name, lc_element_type type, const int64_t shape[4]) {
+lc_array lc_array_of(const char *name, lc_element_type type, const int64_t shape[4]) {
     return (lc_array){name, type, shape[3] ? 4 : 3, {shape[0], shape[1], shape[2], shape[3]}};
 }
 
 lacuna_tensor lc_bind_result(lc_host_call *host, const char *name, lc_element_type type, const int64_t shape[4]) {
     lc_array *result = &host->results[host->result_count++];
-    *result = array_of(name, type, shape);
+    *result = lc_array_of(name, type, shape);
     void *data = allocate(host, result);
     result->data = data;
-    return dense_tensor(data, shape);
+    return lc_dense_tensor(data, shape);
 }
 
 /* Uniform, with a variance of 1. The tensor's name is the seed. */
@@ -146,9 +144,9 @@ static const lc_array *find_heads(lc_host_call *host, const char *name) {
 }
 
 lacuna_tensor lc_bind_tensor(lc_host_call *host, const char *name, const int64_t shape[4]) {
-    const lc_array wanted = array_of(name, element_of(host->problem.dtype), shape);
+    const lc_array wanted = lc_array_of(name, lc_element_of(host->problem.dtype), shape);
     if (!host->file)
-        return dense_tensor(random_data(host, &wanted), shape);
+        return lc_dense_tensor(random_data(host, &wanted), shape);
     const lc_array *array = find_heads(host, name);
     if (!array)
         return (lacuna_tensor){0};
@@ -160,7 +158,7 @@ lacuna_tensor lc_bind_tensor(lc_host_call *host, const char *name, const int64_t
                      "'%s' is %s, but the tensors must be all BF16 or all F16. --dtype bf16 or --dtype fp16 rounds "
                      "floats to that type",
                      name, lc_element_name(array->type));
-    return dense_tensor(lc_convert_array(host, array, wanted.type), shape);
+    return lc_dense_tensor(lc_convert_array(host, array, wanted.type), shape);
 }
 
 /* A size on the command line must be the file's. */
@@ -170,14 +168,14 @@ static void take_size(lc_host_call *host, lc_option_id option, int32_t *size, in
     *size = (int32_t)found;
 }
 
-static void take_sizes(lc_host_call *host) {
+static void take_sizes(lc_host_call *host, bool recurs) {
     const lc_array *q = find_heads(host, "q"), *k = find_heads(host, "k"), *v = find_heads(host, "v");
     if (!q || !k || !v)
         return;
     lacuna_problem *problem = &host->problem;
     take_size(host, LC_OPTION_BATCH, &problem->batch, q->shape[0]);
     take_size(host, LC_OPTION_QUERIES, &problem->q_len, q->shape[1]);
-    take_size(host, LC_OPTION_HEADS, &problem->heads, q->shape[2]);
+    take_size(host, LC_OPTION_HEADS, &problem->heads, (recurs ? v : q)->shape[2]);
     take_size(host, LC_OPTION_DIM, &problem->dim, q->shape[3]);
     take_size(host, LC_OPTION_TOKENS, &problem->k_len, k->shape[1]);
     take_size(host, LC_OPTION_KV_HEADS, &problem->kv_heads, k->shape[2]);
@@ -186,8 +184,8 @@ static void take_sizes(lc_host_call *host) {
         problem->dtype = dtype_of(q->type);
     if (problem->heads % problem->kv_heads)
         LC_HOST_FAIL(host,
-                     "q has %d heads, which is no multiple of the %d of k. The layout is [batch, token, head, dim]",
-                     problem->heads, problem->kv_heads);
+                     "%s has %d heads, which is no multiple of the %d of k. The layout is [batch, token, head, dim]",
+                     recurs ? "v" : "q", problem->heads, problem->kv_heads);
 }
 
 /* The tensor `name`, or else "lengths" if that applies; NULL if the file has neither. */
@@ -209,8 +207,11 @@ static const int32_t *bind_lengths(lc_host_call *host, const char *name, bool sh
 void lc_bind_attention(lc_host_call *host) {
     lacuna_problem *p = &host->problem;
     lacuna_call *call = &host->call;
+    const bool is_layer = p->operation == LACUNA_LINEAR, recurs = is_layer && lc_has_state(host->pattern);
     if (host->file)
-        take_sizes(host);
+        take_sizes(host, recurs);
+    if (recurs || (is_layer && !host->file))
+        p->k_len = p->q_len;
     if (host->status)
         return;
     const int value_dim = p->value_dim ? p->value_dim : p->dim;
@@ -220,20 +221,24 @@ void lc_bind_attention(lc_host_call *host) {
                           .queries.capacity = p->q_len,
                           .keys.capacity = p->k_len,
                           .scale = (float)host->options->scale};
-    call->q = lc_bind_tensor(host, "q", (int64_t[]){p->batch, p->q_len, p->heads, p->dim});
+    call->q = lc_bind_tensor(host, "q", (int64_t[]){p->batch, p->q_len, recurs ? p->kv_heads : p->heads, p->dim});
     call->k = lc_bind_tensor(host, "k", (int64_t[]){p->batch, p->k_len, p->kv_heads, p->dim});
-    call->v = lc_bind_tensor(host, "v", (int64_t[]){p->batch, p->k_len, p->kv_heads, value_dim});
-    const lc_element_type out_type = p->options & LACUNA_FLOAT32_OUT ? LC_ELEMENT_F32 : element_of(p->dtype);
+    call->v = lc_bind_tensor(host, "v", (int64_t[]){p->batch, p->k_len, recurs ? p->heads : p->kv_heads, value_dim});
+    const lc_element_type out_type = p->options & LACUNA_FLOAT32_OUT ? LC_ELEMENT_F32 : lc_element_of(p->dtype);
     call->out = lc_bind_result(host, "out", out_type, (int64_t[]){p->batch, p->q_len, p->heads, value_dim});
-    call->lse = lc_bind_result(host, "lse", LC_ELEMENT_F32, (int64_t[]){p->batch, p->q_len, p->heads, 0});
+    if (is_layer)
+        lc_bind_layer(host);
+    else
+        call->lse = lc_bind_result(host, "lse", LC_ELEMENT_F32, (int64_t[]){p->batch, p->q_len, p->heads, 0});
     /* Rows past a sequence's length belong to no query, so nothing writes them. They read as rows with no keys. */
     for (int64_t i = 0; call->lse.data && i < call->lse.batch_stride * p->batch; i++)
         ((float *)call->lse.data)[i] = -INFINITY;
     if (host->file) {
         call->queries.lengths = bind_lengths(host, "q_lengths", p->q_len == p->k_len, p->q_len);
         call->keys.lengths = bind_lengths(host, "k_lengths", true, p->k_len);
-        lc_bind_inputs(host);
     }
+    if (host->file && !is_layer)
+        lc_bind_inputs(host);
     /* A call may be empty, but a problem's typical sizes may not. */
     p->batch += !p->batch;
     p->q_len += !p->q_len;

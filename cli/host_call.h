@@ -36,6 +36,15 @@ lacuna_tensor lc_bind_tensor(lc_host_call *host, const char *name, const int64_t
 /* A zeroed [batch, token, head, dim] result, or [batch, token, head] if the last extent is 0. */
 lacuna_tensor lc_bind_result(lc_host_call *host, const char *name, lc_element_type type, const int64_t shape[4]);
 
+lc_element_type lc_element_of(lacuna_dtype dtype);
+lc_array lc_array_of(const char *name, lc_element_type type, const int64_t shape[4]);
+lacuna_tensor lc_dense_tensor(void *data, const int64_t shape[4]);
+
+/* Whether the pattern is a recurrence, whose q and k have the key heads. */
+bool lc_has_state(const lacuna_pattern *pattern);
+/* For lc_bind_attention: a linear layer's gates, weights and states, in place of the inputs and `lse`. */
+void lc_bind_layer(lc_host_call *host);
+
 /* A copy of the array's elements as another type. Integers must fit, and floats do not become integers. */
 void *lc_convert_array(lc_host_call *host, const lc_array *array, lc_element_type type);
 void lc_bind_inputs(lc_host_call *host);

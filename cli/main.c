@@ -19,7 +19,7 @@ static const lc_command lacuna = {
                "  lacuna build --model config.json --arch sm_90 --db ship.db",
     .commands = (const lc_command *const[]){&lc_patterns_command, &lc_show_command, &lc_explain_command,
                                             &lc_emit_command, &lc_build_command, &lc_tune_command, &lc_run_command,
-                                            &lc_model_command, &lc_db_command, NULL},
+                                            &lc_compare_command, &lc_model_command, &lc_db_command, NULL},
 };
 
 typedef struct {

@@ -66,6 +66,7 @@ static const option_row rows[LC_OPTION_COUNT] = {
     [LC_OPTION_HEAD] = {"head", "N", INDEX, AT(head), "The query head to show (default 0)"},
     [LC_OPTION_PNG] = {"png", "FILE", TEXT, AT(png), "Also write the picture to a PNG file"},
     [LC_OPTION_SIZE] = {"size", "PIXELS", SIZE, AT(size), "The PNG's longer side (default 512)"},
+    [LC_OPTION_SVG] = {"svg", "FILE", TEXT, AT(svg), "Also plot the figures in an SVG file"},
     [LC_OPTION_INPUT] = {"input", "FILE", TEXT, AT(input), "The safetensors file to read"},
     [LC_OPTION_RANDOM] = {"random", NULL, FLAG, AT(random), "Use seeded random tensors in place of --input"},
     [LC_OPTION_OUTPUT] = {"output", "FILE", TEXT, AT(output), "The file to write"},
@@ -80,7 +81,7 @@ static const option_row rows[LC_OPTION_COUNT] = {
     [LC_OPTION_GPU] = {"gpu", "NAME", TEXTS, AT(gpus), "Only this GPU, such as H100 or sm_90; may be repeated"},
     [LC_OPTION_PATTERN] = {"pattern", "NAME", TEXTS, AT(patterns), "Only this pattern; may be repeated"},
     [LC_OPTION_SCRIPT] = {"script", "FILE", TEXTS, AT(scripts), "The script of a pattern of your own; may be repeated"},
-    [LC_OPTION_NO_RUN] = {"no-run", NULL, FLAG, AT(no_run), "Check the file, but run no kernel"},
+    [LC_OPTION_NO_RUN] = {"no-run", NULL, FLAG, AT(no_run), "Run no kernel, even if there is a GPU"},
     [LC_OPTION_DEVICE] = {"device", "N", INDEX, AT(device), "The GPU's ordinal (default 0)"},
     [LC_OPTION_DB] = {"db", "FILE", TEXT, AT(db),
                       "The database (default $LACUNA_DB, or $XDG_CACHE_HOME/lacuna/kernels.db)"},
@@ -148,12 +149,28 @@ static lacuna_status too_many(const option_row *row, lacuna_error *err) {
     return lc_fail(err, LACUNA_INVALID, "--%s takes at most %d values", row->name, LC_MAX_LIST);
 }
 
-static lacuna_status read_numbers(const option_row *row, const char *text, lc_numbers *list, lacuna_error *err) {
-    for (list->count = 0;; text++) {
+/* Reads a number, or a range such as 1k..1m, which doubles from its first number and ends with its last. */
+static lacuna_status add_numbers(const option_row *row, const char *text, size_t length, lc_numbers *list,
+                                 lacuna_error *err) {
+    const char *dots = row->kind == SIZES ? memmem(text, length, "..", 2) : NULL, *second = dots ? dots + 2 : text;
+    int32_t first = 0, last = 0;
+    LC_TRY(read_number(row, text, dots ? (size_t)(dots - text) : length, &first, err));
+    LC_TRY(read_number(row, second, text + length - second, &last, err));
+    if (first > last)
+        return lc_fail(err, LACUNA_INVALID, "--%s takes a range that rises, not '%.*s'", row->name, (int)length, text);
+    for (int64_t number = first;; number *= 2) {
         if (list->count == LC_MAX_LIST)
             return too_many(row, err);
+        list->values[list->count++] = number < last ? (int32_t)number : last;
+        if (number >= last)
+            return LACUNA_OK;
+    }
+}
+
+static lacuna_status read_numbers(const option_row *row, const char *text, lc_numbers *list, lacuna_error *err) {
+    for (list->count = 0;; text++) {
         const size_t length = strcspn(text, ",");
-        const lacuna_status status = read_number(row, text, length, &list->values[list->count++], err);
+        const lacuna_status status = add_numbers(row, text, length, list, err);
         text += length;
         if (status || !*text)
             return status;

@@ -35,6 +35,7 @@ typedef enum {
     LC_OPTION_HEAD,
     LC_OPTION_PNG,
     LC_OPTION_SIZE,
+    LC_OPTION_SVG,
     LC_OPTION_INPUT,
     LC_OPTION_RANDOM,
     LC_OPTION_OUTPUT,
@@ -85,7 +86,7 @@ typedef struct {
     bool backward;
     uint32_t problem_options;
 
-    const char *variant, *model, *jobs, *png, *input, *output, *db;
+    const char *variant, *model, *jobs, *png, *svg, *input, *output, *db;
     int32_t tensor_parallel, head, size, candidates, device;
     double scale, deadline_s;
     bool dry_run, random, reference, check, again, all, no_run, json;

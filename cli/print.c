@@ -85,6 +85,13 @@ lc_phrase lc_say_kernel(const lacuna_problem *problem) {
 
 lc_phrase lc_say_device(const lacuna_device_info *device) { return lc_say("%s (sm_%d)", device->name, device->arch); }
 
+lc_phrase lc_say_layer(const lacuna_layer_details *layer) {
+    const lacuna_layer_shape *shape = &layer->shape;
+    return shape->state_rows
+               ? lc_say("%s; its state is %d x %d a head", layer->description, shape->state_rows, shape->state_columns)
+               : lc_say("%s", layer->description);
+}
+
 void lc_print_problem(const lacuna_problem *problem) {
     printf("%s: %s of %s and %s; %s\n", lc_say_pattern(problem).text, lc_say_counted(problem->batch, "sequence").text,
            lc_say_counted(problem->q_len, "query").text, lc_say_counted(problem->k_len, "key").text,

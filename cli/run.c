@@ -75,7 +75,8 @@ static lacuna_status compute_and_write(lc_host_call *host, lacuna_error *err) {
     const lc_options *options = host->options;
     cJSON *report = cJSON_CreateObject();
     lc_json_add_problem(report, &host->problem);
-    lacuna_status status = compute(host, LACUNA_ATTENTION, report, err);
+    lacuna_status status =
+        compute(host, host->problem.operation == LACUNA_LINEAR ? LACUNA_LINEAR : LACUNA_ATTENTION, report, err);
     if (!status && host->call.grad_out.data) {
         lc_narrow_out(host);
         status = host->status ? host->status
@@ -143,6 +144,8 @@ const lc_command lc_run_command = {
         "and perhaps grad_lse, the output also holds grad_q, grad_k, grad_v and any grad_sinks. Kernels that the "
         "database "
         "lacks are compiled and stored.\n\n"
+        "A linear layer also reads gate and out_gate if it has them, its weights under their names, and state if the "
+        "file has one. Its output holds out and state.\n\n"
         "Examples:\n"
         "  lacuna run my_mask.lua --input in.safetensors --output out.safetensors\n"
         "  lacuna run causal --input in.safetensors --output cpu.safetensors --reference\n"

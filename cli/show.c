@@ -140,7 +140,11 @@ static lacuna_status show(const lc_options *options, const lc_job *job, lacuna_e
            lc_say_counted(counts.empty_rows, "empty row").text);
     lacuna_pattern_details details;
     lacuna_pattern_info(job->pattern, &details);
-    if (details.input_count > (details.sink_input >= 0))
+    lacuna_layer_details layer;
+    if (details.is_layer && lacuna_layer_info(job->pattern, problem, &layer, NULL) == LACUNA_OK)
+        printf("These are the pairs that a linear layer connects, without computing each: %s.\n",
+               lc_say_layer(&layer).text);
+    else if (details.input_count > (details.sink_input >= 0))
         puts("The pattern's inputs hold sample data.");
     return LACUNA_OK;
 }

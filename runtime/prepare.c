@@ -9,8 +9,8 @@
 #include "runtime/problem.h"
 
 /* By the option's bit. */
-static const char *const option_flags[] = {"--float32-out",   "--fp8",    "--rolling",    "--dropout",
-                                           "--deterministic", "--pinned", "--mixed-batch"};
+static const char *const option_flags[] = {"--float32-out",   "--fp8",    "--rolling",     "--dropout",
+                                           "--deterministic", "--pinned", "--mixed-batch", "--float32-gate"};
 
 /* Writes a space and then one word of a shell command. */
 static void write_word(FILE *out, const char *word, size_t length) {

@@ -87,7 +87,7 @@ def tune(
     again: bool = False,
     **arguments: Any,
 ) -> list[Trial]:
-    """Finds the fastest variant for a call of `attention` or `linear_attention` with these arguments, and stores it for later calls.
+    """Finds the fastest variant for a call of `attention` or `linear_attention`, and stores it for later calls.
 
     Only the tensors' shapes, types and device matter: trials run in another process, on the pattern's sample inputs.
 
