@@ -81,7 +81,7 @@ def assert_same_logits(models, inputs, train=False):
 
 def assert_same_generation(models, inputs, **settings):
     settings |= {"max_new_tokens": 6, "do_sample": False, "return_dict_in_generate": True, "output_logits": True}
-    expected, actual = (model.eval().generate(**inputs, **settings) for model in models)
+    expected, actual = (model.eval().generate(**inputs, **copy.deepcopy(settings)) for model in models)
     assert actual.sequences.tolist() == expected.sequences.tolist()
     assert_near(torch.stack(actual.logits), torch.stack(expected.logits), "logits")
 
@@ -99,7 +99,7 @@ def test_decoder_generation_with_left_padding(family):
 def test_generation_past_the_window_with_no_padding_and_a_cache_that_keeps_everything():
     models, inputs = decoders("mistral"), batch((0, TOKENS), (0, TOKENS))
     assert_same_generation(models, inputs)
-    assert_same_generation(models, inputs, cache_implementation="dynamic_full")
+    assert_same_generation(models, inputs, cache=transformers.DynamicCache())
 
 
 def test_generation_with_right_padding_leaves_holes():
@@ -116,7 +116,9 @@ def test_packed_documents_from_position_ids_or_offsets():
     models = decoders("mistral")
     positions = torch.cat([torch.arange(length) for length in (13, 1, 10)]).to(DEVICE)[None]
     inputs = {"input_ids": batch((0, TOKENS))["input_ids"], "position_ids": positions}
+    models[1].activation_checkpointing_enable()
     assert_same_logits(models, inputs | {"use_cache": False}, train=True)
+    models[1].eval()
     offsets = torch.tensor([0, 13, 14, 24], dtype=torch.int32, device=DEVICE)
     assert torch.equal(models[1](**inputs, cu_seq_lens_q=offsets).logits, models[1](**inputs, use_cache=False).logits)
 
@@ -129,10 +131,11 @@ def test_gemma3_images_see_themselves():
     assert_same_logits(models, batch((0, TOKENS), (3, TOKENS)) | {"token_type_ids": is_image})
 
 
-def test_a_model_compiles_with_no_graph_break():
-    eager, ours = decoders("mistral")
+def test_models_compile_with_no_graph_break_and_keep_their_own_patterns():
     inputs = batch((0, TOKENS), (5, TOKENS)) | {"use_cache": False}
-    assert_same_logits((eager, torch.compile(ours, fullgraph=True, backend="eager")), inputs)
+    for cap in (2.0, None):
+        eager, ours = decoders("gemma2", attn_logit_softcapping=cap, num_hidden_layers=1)
+        assert_same_logits((eager, torch.compile(ours, fullgraph=True, backend="eager")), inputs)
 
 
 def test_modernbert():

@@ -59,18 +59,20 @@ def _layer_of(module: Any, causal: bool, reach: int | None) -> tuple[Any, ...]:
 
 def attend(q: Tensor, k: Tensor, v: Tensor, layer: Layer, mask: Mask, **arguments: Any) -> Tensor:
     """Runs a layer's pattern, narrowed by the mask's padding or documents, or widened by its images."""
-    pattern = layer.pattern
+    pattern, tensors = layer.pattern, {"k_lengths": mask.k_lengths}
     arguments |= layer.parameters
     if mask.images is not None:
         if pattern not in ("causal", "sliding_window") or mask.documents is not None:
             raise refusal("images go only with plain causal layers, and not with packed sequences")
-        pattern, arguments["images"] = "gemma3_images", mask.images
+        pattern, tensors["images"] = "gemma3_images", mask.images
     if mask.documents is not None:
-        pattern, arguments["inner"], arguments["documents"] = "documents", pattern, mask.documents
+        pattern, arguments["inner"], tensors["documents"] = "documents", pattern, mask.documents
     elif mask.padding:
         pattern, arguments["inner"], arguments["holes"] = _PADDED, pattern, "real" in mask.padding
-        arguments |= mask.padding
-    out: Tensor = attention(q, k, v, pattern, scale=layer.scale, k_lengths=mask.k_lengths, **arguments)
+        tensors |= mask.padding
+    # A model that is spread over several GPUs makes its mask on the first.
+    arguments |= {name: tensor.to(q.device) for name, tensor in tensors.items() if tensor is not None}
+    out: Tensor = attention(q, k, v, pattern, scale=layer.scale, **arguments)
     return out
 
 
