@@ -50,7 +50,7 @@ static fraction exact_power(lc_graph *graph, fraction base, fraction exponent) {
         return exact_product(graph, base, base);
     int64_t radix = base.numerator->least;
     if (base.numerator->op != LC_CONSTANT || base.denominator != 1 || radix < 2 || (radix & (radix - 1)) ||
-        exponent.numerator->least < 0)
+        exponent.numerator->least < 0 || exponent.numerator->most > 52 / __builtin_ctzll(radix))
         return (fraction){0};
     lc_expr bits = lc_scale(graph, exponent.numerator, __builtin_ctzll(radix));
     return checked(lc_binary(graph, LC_SHIFT_LEFT, lc_int(graph, 1), bits), 1);
