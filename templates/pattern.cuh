@@ -40,18 +40,7 @@
 //   Bits word(c, token, values, origin, Bits live)   `live`, less the columns that the rest hides from this row
 //   template <class Real> Real score(c, Real s, row_token, column_token)   the score function plus ln(count), base e
 #pragma once
-#include "templates/base.cuh"
-
-// Where a piece of pattern code is evaluated. Heads are the row's own in row_values, word and score; elsewhere they are
-// those of the item's first row.
-struct Context {
-    const lc_params &params;
-    int batch, q_len, k_len;                          // as the pattern sees them
-    int row_begin, row_end, column_begin, column_end; // the tokens that this call holds
-    int head, kv_head;
-    int residue;
-    int first; // query_token(c, tile, 0)
-};
+#include "templates/context.cuh"
 
 struct Position {
     int at[3];
@@ -98,9 +87,22 @@ template <class Part, int AXIS> DEVICE Bits bits_below(const Position &origin, i
     return bits_before((min(max(bound, from), from + EXTENT) - from) * STEP) * repeat;
 }
 
+// The bits of the columns whose position along AXIS, modulo PERIOD, is below `bound`.
+template <class Part, int AXIS, int PERIOD> DEVICE Bits bits_below_each(const Position &origin, int bound) {
+    int from = origin.at[AXIS], start = from - (from % PERIOD + PERIOD) % PERIOD;
+    Bits bits = 0;
+    UNROLL
+    for (int step = 0; step < box_extent<Part>(AXIS) + PERIOD - 1; step += PERIOD)
+        bits |= bits_below<Part, AXIS>(origin, start + step + clamp(bound, 0, PERIOD)) &
+                ~bits_below<Part, AXIS>(origin, start + step);
+    return bits;
+}
+
 // The bits of `live` at whose position test(position) holds.
 template <class Part, class Test> DEVICE Bits bits_where(const Position &origin, Bits live, Test test) {
     Bits kept = 0;
+    if (!live)
+        return 0;
     _Pragma("unroll 4") for (int bit = 0; bit < BITS; bit++) {
         if (live >> bit & 1)
             kept |= Bits(test(position_of<Part>(origin, column_of(bit)))) << bit;

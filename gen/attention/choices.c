@@ -106,7 +106,8 @@ lacuna_status lc_model_choices(const lc_job *job, const lc_model *model, lc_choi
     double best_us = INFINITY;
     for (int i = 0; !status && i < arrlen(lowerings); i++) {
         bool is_last_resort = !*out && i + 1 == arrlen(lowerings);
-        if (lc_lowering_is_tight(lowerings[i]) || is_last_resort)
+        bool has_room = !(job->problem.options & LACUNA_ROLLING_CACHE && lc_lowering_indexes_keys(lowerings[i]));
+        if ((lc_lowering_is_tight(lowerings[i]) && has_room) || is_last_resort)
             status = add_lowering(job, model, lowerings[i], best_us * HOPELESS_LOWERING, out, err);
         if (*out)
             best_us = fmin(best_us, arrlast(*out).estimate_us);

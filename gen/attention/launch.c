@@ -17,8 +17,12 @@ int lc_add_region(lc_manifest *manifest, lc_formula bytes, bool cleared) {
 
 void lc_add_preparation(const lc_job *job, const lc_lowering *lowering, lc_program *program) {
     char *text = lc_emit_preparation(lowering, program->manifest.unit_count, &program->manifest);
-    if (text)
-        lc_add_unit(program, text, job->target, false, -1);
+    if (!text)
+        return;
+    lc_unit unit;
+    lc_unit_begin(&unit, job, "the views and summaries that the passes read");
+    fputs(text, unit.out);
+    lc_unit_end(&unit, program, job->target, false, -1);
     free(text);
 }
 

@@ -97,11 +97,10 @@ typedef struct {
     void *state;                /* for the lc_functions */
 } lc_point;
 
-/* An integer function that a kernel has under `name`, and the host as `evaluate`. */
+/* An integer function that is not Lua's, for the lowering's own use. */
 typedef struct {
     const char *name;
-    const char *receiver; /* the kernel's first argument */
-    int64_t least, most;
+    const char *code;   /* how a kernel calls it, with # for the index and @ for the arguments */
     uint64_t variables; /* what it depends on besides its arguments */
     int64_t (*evaluate)(const lc_point *point, int index, const lc_value *args);
 } lc_function;
@@ -140,8 +139,10 @@ typedef struct lc_graph lc_graph;
 lc_graph *lc_graph_new(void);
 /* A new graph with the same tables and inputs. If `transposed`, LC_Q and LC_K swap their bounds. */
 lc_graph *lc_graph_fork(const lc_graph *graph, bool transposed);
-void lc_graph_free(lc_graph *graph);  /* Accepts NULL. */
+/* Promises that there are at most that many keys. Call it before making any variable. */
+void lc_graph_limit_keys(lc_graph *graph, int64_t most);
 void lc_graph_renew(lc_graph *graph); /* Forgets the work done so far. */
+void lc_graph_free(lc_graph *graph);  /* Accepts NULL. */
 bool lc_graph_exhausted(const lc_graph *graph);
 
 int lc_graph_add_table(lc_graph *graph, const lc_table *table); /* Copies it; equal tables share an index. */
@@ -156,7 +157,9 @@ lc_expr lc_var(lc_graph *graph, lc_variable variable);
 /* An integer variable of the caller's own, numbered from LC_PATTERN_VARIABLES. */
 lc_expr lc_own_var(lc_graph *graph, int variable, int64_t least, int64_t most);
 lc_expr lc_own_float(lc_graph *graph, int variable);
-lc_expr lc_call(lc_graph *graph, const lc_function *function, int index, int count, const lc_expr *args);
+/* The caller vouches for the bounds. */
+lc_expr lc_call(lc_graph *graph, const lc_function *function, int index, int64_t least, int64_t most, int count,
+                const lc_expr *args);
 
 /* The normal form of op(args). Arithmetic takes arguments of one type. `index` is for the data operations. */
 lc_expr lc_make(lc_graph *graph, lc_op op, int index, int count, const lc_expr *args);
@@ -200,6 +203,9 @@ int lc_operands(const lc_expr *expr, lc_op op, const lc_expr **operands);
 
 /* A simpler condition that agrees with `condition` wherever `fact` holds. */
 lc_expr lc_given(lc_graph *graph, lc_expr condition, lc_expr fact);
+
+/* The operation of `node`, on other arguments. */
+lc_expr lc_remake(lc_graph *graph, lc_expr node, const lc_expr *args);
 
 /* Rebuilds `expr` in `graph`, which may be a fork of its own. Where `replace` returns an expression for a node, that
  * stands in for it; where it returns NULL, the node's arguments are rebuilt. */

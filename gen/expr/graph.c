@@ -17,6 +17,7 @@ static void *allocate(size_t bytes) {
 
 lc_graph *lc_graph_new(void) {
     lc_graph *graph = allocate(sizeof *graph);
+    graph->most_keys = LACUNA_MAX_LENGTH;
     graph->slot_count = FIRST_SLOTS;
     graph->slots = allocate(FIRST_SLOTS * sizeof *graph->slots);
     return graph;
@@ -56,6 +57,10 @@ void lc_graph_renew(lc_graph *graph) {
     graph->work = 0;
     graph->bytes = 0;
     graph->too_deep = false;
+}
+
+void lc_graph_limit_keys(lc_graph *graph, int64_t most) {
+    graph->most_keys = lc_most(lc_least(graph->most_keys, most), 2);
 }
 
 bool lc_spend(lc_graph *graph, int work) {
@@ -232,7 +237,7 @@ lc_expr lc_var(lc_graph *graph, lc_variable variable) {
     case LC_Q:
     case LC_K:
         return lc_own_var(graph, variable, (variable == LC_Q) != graph->transposed ? -LACUNA_MAX_LENGTH : 0,
-                          LACUNA_MAX_LENGTH - 1);
+                          graph->most_keys - 1);
     case LC_HEADS:
         return lc_own_var(graph, variable, 1, LACUNA_MAX_LENGTH);
     case LC_BATCH:
@@ -242,7 +247,8 @@ lc_expr lc_var(lc_graph *graph, lc_variable variable) {
     }
 }
 
-lc_expr lc_call(lc_graph *graph, const lc_function *function, int index, int count, const lc_expr *args) {
+lc_expr lc_call(lc_graph *graph, const lc_function *function, int index, int64_t least, int64_t most, int count,
+                const lc_expr *args) {
     return lc_intern(graph, (lc_node){LC_CALL, LC_INT, .index = index, .count = count, .args = args,
-                                      .function = function, .least = function->least, .most = function->most});
+                                      .function = function, .least = least, .most = most});
 }

@@ -21,7 +21,7 @@ struct lc_graph {
     int input_count;
     bool transposed, too_deep;
     size_t bytes;
-    int64_t work;
+    int64_t work, most_keys;
     struct {
         lc_expr root;
         lc_tape *tape;

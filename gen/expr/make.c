@@ -122,13 +122,13 @@ static bool belongs_to(const lc_graph *graph, lc_expr node) {
     return false;
 }
 
-static lc_expr remake(lc_graph *graph, lc_expr node, const lc_expr *args) {
+lc_expr lc_remake(lc_graph *graph, lc_expr node, const lc_expr *args) {
     if (node->op == LC_VARIABLE && node->index < LC_PATTERN_VARIABLES)
         return lc_var(graph, node->index);
     if (node->op == LC_CONSTANT || node->op == LC_VARIABLE)
         return lc_intern(graph, *node);
     if (node->op == LC_CALL)
-        return lc_call(graph, node->function, node->index, node->count, args);
+        return lc_call(graph, node->function, node->index, node->least, node->most, node->count, args);
     if (node->op != LC_LINEAR)
         return lc_make(graph, node->op, node->index, node->count, args);
     lc_sum sum = {.constant = node->value.integer};
@@ -148,7 +148,7 @@ static lc_expr rebuild(lc_graph *graph, lc_expr node, rewriting *state) {
             args[i] = rebuild(graph, node->args[i], state);
             changed |= args[i] != node->args[i];
         }
-        result = changed ? remake(graph, node, args) : node;
+        result = changed ? lc_remake(graph, node, args) : node;
         free((void *)args);
     }
     state->rebuilt[node->id] = result;

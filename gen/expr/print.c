@@ -116,18 +116,9 @@ static void print_offset(printer *p, lc_wide constant, bool started) {
                 (uint64_t)(constant < 0 ? -constant : constant));
 }
 
-static lc_sum terms_of(lc_expr expr) {
-    if (expr->op != LC_LINEAR)
-        return (lc_sum){1, .terms = {expr}, .coefficients = {1}};
-    lc_sum sum = {expr->count, .constant = expr->value.integer};
-    memcpy((void *)sum.terms, (const void *)expr->args, expr->count * sizeof *sum.terms);
-    memcpy(sum.coefficients, expr->coefficients, expr->count * sizeof *sum.coefficients);
-    return sum;
-}
-
 /* Puts k on the left, and constants on the right. `equality` is NULL for a bound. */
 static void print_comparison(printer *p, lc_expr a, const char *equality) {
-    lc_sum sum = terms_of(a);
+    lc_sum sum = lc_terms_in(a);
     int left = sum.coefficients[0] > 0 ? 1 : -1;
     for (int i = 0; i < sum.count; i++)
         if (lc_uses(sum.terms[i], p->graph->transposed ? LC_Q : LC_K))
@@ -184,7 +175,7 @@ static void print_variable(printer *p, int variable) {
 static void print_operation(printer *p, lc_expr expr) {
     precedence level = spellings[expr->op].level;
     if (expr->op == LC_LINEAR) {
-        lc_sum sum = terms_of(expr);
+        lc_sum sum = lc_terms_in(expr);
         print_offset(p, sum.constant, print_terms(p, &sum, -1, " - ", print_terms(p, &sum, 1, " + ", false)));
     } else if (expr->op == LC_NOT_NEGATIVE || expr->op == LC_IS_ZERO) {
         print_comparison(p, expr->args[0], expr->op == LC_IS_ZERO ? " == " : NULL);

@@ -85,6 +85,15 @@ lc_sum lc_sum_of(lc_graph *graph, lc_expr expr) {
     return sum;
 }
 
+lc_sum lc_terms_in(lc_expr expr) {
+    if (expr->op != LC_LINEAR)
+        return (lc_sum){1, .terms = {expr}, .coefficients = {1}};
+    lc_sum sum = {expr->count, .constant = expr->value.integer};
+    memcpy((void *)sum.terms, (const void *)expr->args, expr->count * sizeof *sum.terms);
+    memcpy(sum.coefficients, expr->coefficients, expr->count * sizeof *sum.coefficients);
+    return sum;
+}
+
 static bool holds_a_term_of(const lc_sum *sum, lc_expr expr) {
     lc_expr term = expr->op == LC_LINEAR ? expr->args[0] : expr;
     for (int i = 0; i < sum->count; i++)

@@ -18,6 +18,8 @@ typedef struct {
 } lc_sum;
 
 lc_sum lc_sum_of(lc_graph *graph, lc_expr expr);
+/* The terms of an expression that is no constant, just as they stand in it. */
+lc_sum lc_terms_in(lc_expr expr);
 void lc_sum_add(lc_graph *graph, lc_sum *sum, lc_expr expr, int64_t factor);
 /* Trades x // d for x % d, or back, wherever that leaves fewer terms. */
 void lc_sum_shorten(lc_graph *graph, lc_sum *sum);

@@ -15,11 +15,20 @@ void lc_lowerings_free(lc_lowering **lowerings);
 const char *lc_lowering_name(const lc_lowering *lowering);
 /* Whether every part's range is tight, so that keys outside all ranges are never loaded. Others are not tuned. */
 bool lc_lowering_is_tight(const lc_lowering *lowering);
+/* Whether it keeps an index of all the keys present, for which a rolling cache's workspace has no room. */
+bool lc_lowering_indexes_keys(const lc_lowering *lowering);
+/* Why some of the mask is left to classing tiles in token order, or NULL if views and ranges see to all of it. */
+const char *lc_lowering_fallback_reason(const lc_lowering *lowering);
 /* Passes run in this order. The last one's query view holds every query. */
 int lc_pass_count(const lc_lowering *lowering);
 const lc_pass *lc_pass_at(const lc_lowering *lowering, int index);
 
 enum { LC_MAX_PARTS = 8 };
+
+/* Each writes one line of plain words, with no line break. */
+int lc_part_count(const lc_pass *pass);
+void lc_describe_pass(FILE *out, const lc_pass *pass);
+void lc_describe_part(FILE *out, const lc_pass *pass, int part);
 
 typedef struct {
     int tokens, keys; /* query tokens and key positions in a tile */
@@ -44,7 +53,8 @@ bool lc_pass_fits(const lc_pass *pass, lc_tile_shape shape, lc_pass_facts *facts
 void lc_emit_pass(FILE *out, const lc_pass *pass, lc_tile_shape shape);
 
 /* Adds the regions and launches that build the lowering's views and summaries before its passes, and returns the text
- * of their unit (which may #include templates), or NULL if it needs none. Call it before adding any other region. */
+ * that follows the problem's constants in their unit, or NULL if it needs none. The lowering notes its regions, so call
+ * this before lc_emit_pass. */
 char *lc_emit_preparation(const lc_lowering *lowering, int unit, lc_manifest *manifest);
 
 /* What a pass's kernel does over a whole problem, at its typical sizes. */
@@ -65,5 +75,24 @@ lc_census lc_take_census(const lc_pass *pass, lc_tile_shape shape, int pack, con
 /* The visible (query, key) pairs over all sequences and heads, and the rows that see no key. Exact. */
 lacuna_status lc_count_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
                              int64_t *pairs, int64_t *empty_rows, lacuna_error *err);
+
+/* The same for one sequence and one head. -1 stands for all. */
+lacuna_status lc_count_slice(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
+                             int batch, int head, int64_t *pairs, int64_t *empty_rows, lacuna_error *err);
+
+typedef enum { LC_EMPTY, LC_MASKED, LC_FULL } lc_class;
+
+/* Classes rectangles of a pattern by interval arithmetic, on the host. LC_MASKED may mean that it cannot tell. */
+typedef struct lc_classifier lc_classifier;
+/* If `for_any_data`, the answers hold for every head, sequence and input, and only the lengths are read from a point.
+ */
+lc_classifier *lc_classifier_new(const lc_pattern *pattern, bool for_any_data);
+void lc_classifier_free(lc_classifier *classifier); /* Accepts NULL. */
+
+typedef struct {
+    int begin, end;
+} lc_tokens;
+
+lc_class lc_class_rectangle(lc_classifier *classifier, const lc_point *at, lc_tokens queries, lc_tokens keys);
 
 #endif

@@ -1,0 +1,139 @@
+/* Counting visible pairs exactly, row by row through a lowering, so that the time follows the rows and not the pairs.
+ */
+#include "gen/lower/host.h"
+
+#include <stb_ds.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/error.h"
+
+enum { FEW_POSITIONS = 4 };
+
+typedef struct {
+    int64_t first[LC_AXES], last[LC_AXES];
+} box;
+
+typedef struct {
+    const lc_pass *pass;
+    lc_pass_tapes tapes;
+    lc_host *host;
+} counter;
+
+static int64_t volume_of(const box *b) {
+    int64_t volume = 1;
+    for (int a = 0; a < LC_AXES; a++)
+        volume *= lc_most(b->last[a] - b->first[a] + 1, 0);
+    return volume;
+}
+
+static int64_t count_one_by_one(counter *c, int part, const box *b) {
+    int64_t count = 0, at[LC_AXES];
+    for (at[2] = b->first[2]; at[2] <= b->last[2]; at[2]++)
+        for (at[1] = b->first[1]; at[1] <= b->last[1]; at[1]++)
+            for (at[0] = b->first[0]; at[0] <= b->last[0]; at[0]++)
+                count += lc_sees(c->host, &c->tapes, part, at);
+    return count;
+}
+
+static int64_t count_box(counter *c, int index, const box *b) {
+    const lc_part *part = &c->pass->parts[index];
+    int64_t volume = volume_of(b);
+    lc_class found = lc_is(part->rest, true) ? LC_FULL : lc_classify(c->host, &c->tapes, index, b->first, b->last);
+    if (found != LC_MASKED)
+        return found == LC_FULL ? volume : 0;
+    if (volume <= FEW_POSITIONS || (lc_is(part->may, true) && lc_is(part->must, false)))
+        return count_one_by_one(c, index, b);
+    int axis = LC_AXES - 1;
+    while (b->first[axis] == b->last[axis])
+        axis--;
+    /* If the rest is made of bounds, they are among the values, and cutting there decides both sides. */
+    int64_t cut = b->first[axis] + (b->last[axis] - b->first[axis] + 1) / 2;
+    for (int i = 0; i < arrlen(c->pass->values); i++)
+        if (c->host->values[i] > b->first[axis] && c->host->values[i] <= b->last[axis])
+            cut = c->host->values[i];
+    box before = *b, after = *b;
+    before.last[axis] = cut - 1, after.first[axis] = cut;
+    return count_box(c, index, &before) + count_box(c, index, &after);
+}
+
+static int64_t count_row(counter *c) {
+    lc_host *host = c->host;
+    lc_read_values(host, c->pass, &c->tapes);
+    memcpy(host->lows, host->values, arrlen(c->pass->values) * sizeof *host->values);
+    memcpy(host->highs, host->values, arrlen(c->pass->values) * sizeof *host->values);
+    int64_t count = 0;
+    for (int i = 0; i < c->pass->part_count; i++) {
+        const int64_t *range = host->values + c->pass->parts[i].range;
+        box b = {0};
+        for (int a = 0; a < c->pass->parts[i].view.axes; a++)
+            b.first[a] = range[2 * a], b.last[a] = range[2 * a + 1] - 1;
+        count += range[0] < range[1] ? count_box(c, i, &b) : 0;
+    }
+    return count;
+}
+
+/* Counts one head of one sequence, and sets the bit of each row that sees a key. */
+static int64_t count_pass(counter *c, uint64_t *seen) {
+    lc_host *host = c->host;
+    int64_t pairs = 0, tiles = lc_tape_run(c->tapes.tiles, &host->point, LC_EVERYTHING)->integer;
+    for (int residue = 0; residue < c->pass->view.residues; residue++)
+        for (int64_t tile = 0; tile < tiles; tile++) {
+            lc_set(host, LC_RESIDUE, residue);
+            lc_set(host, LC_TILE, tile);
+            int64_t count = lc_go_to_row(host, &c->tapes, 0) ? count_row(c) : 0,
+                    row = lc_get(host, LC_Q) - lc_get(host, LC_ROW_BEGIN);
+            if (count > 0)
+                seen[row / 64] |= UINT64_C(1) << row % 64;
+            pairs += count;
+        }
+    return pairs;
+}
+
+/* Adds one head of one sequence, `times` over. Returns false if the sum overflows. */
+static bool add_slice(lc_host *host, int64_t times, int64_t *pairs, int64_t *empty_rows) {
+    int64_t empty = lc_get(host, LC_Q_LEN), words = empty / 64 + 1, found = 0;
+    uint64_t *seen = calloc(words, sizeof *seen);
+    for (int i = 0; i < arrlen(host->lowering->passes); i++) {
+        counter c = {&host->lowering->passes[i], lc_pass_tapes_new(&host->lowering->passes[i]), host};
+        found += count_pass(&c, seen);
+        lc_pass_tapes_free(&c.tapes);
+    }
+    for (int64_t i = 0; i < words; i++)
+        empty -= __builtin_popcountll(seen[i]);
+    free(seen);
+    return !__builtin_mul_overflow(found, times, &found) && !__builtin_add_overflow(*pairs, found, pairs) &&
+           !__builtin_mul_overflow(empty, times, &empty) && !__builtin_add_overflow(*empty_rows, empty, empty_rows);
+}
+
+lacuna_status lc_count_slice(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
+                             int batch, int head, int64_t *pairs, int64_t *empty_rows, lacuna_error *err) {
+    lc_lowering *lowering = lc_lower_with(pattern, &lc_boxes, false, true);
+    lowering = lowering ? lowering : lc_lower_with(pattern, &lc_plain, false, true);
+    lc_host host;
+    lc_host_open(&host, lowering, problem, inputs);
+    /* Sequences and heads that the mask cannot tell apart are counted once. */
+    int ratio = problem->heads / problem->kv_heads;
+    int like_batches = batch >= 0 || lc_uses(pattern->mask, LC_BATCH) ? 1 : problem->batch;
+    int like_heads = head >= 0 || lc_uses(pattern->mask, LC_HEAD) ? 1
+                     : lc_uses(pattern->mask, LC_KV_HEAD)         ? ratio
+                                                                  : problem->heads;
+    bool fits = true;
+    *pairs = *empty_rows = 0;
+    for (int b = batch < 0 ? 0 : batch; b < (batch < 0 ? problem->batch : batch + 1); b += like_batches)
+        for (int h = head < 0 ? 0 : head; h < (head < 0 ? problem->heads : head + 1); h += like_heads) {
+            lc_set(&host, LC_BATCH, b);
+            lc_set(&host, LC_HEAD, h);
+            lc_set(&host, LC_KV_HEAD, h / ratio);
+            fits &= add_slice(&host, (int64_t)like_batches * like_heads, pairs, empty_rows);
+        }
+    lc_host_close(&host);
+    lc_lowering_free(lowering);
+    return fits ? LACUNA_OK
+                : lc_fail(err, LACUNA_INVALID, "'%s' has more than 2^63 pairs at these sizes", pattern->name);
+}
+
+lacuna_status lc_count_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
+                             int64_t *pairs, int64_t *empty_rows, lacuna_error *err) {
+    return lc_count_slice(pattern, problem, inputs, -1, -1, pairs, empty_rows, err);
+}
