@@ -45,7 +45,7 @@ LAYERS = (
 )
 
 
-def make_arguments(layer: Layer, batch: int, tokens: int, device: str) -> dict[str, Tensor]:
+def make_arguments(layer: Layer, batch: int, tokens: int, device: str) -> dict[str, Any]:
     """Random tensors, as [batch, token, head, dim], and weights."""
 
     def rows(*shape: int) -> Tensor:
@@ -70,7 +70,7 @@ def make_arguments(layer: Layer, batch: int, tokens: int, device: str) -> dict[s
     return given
 
 
-def peer_call(layer: Layer, given: dict[str, Tensor], state: Tensor | None) -> Callable[[], Any] | None:
+def peer_call(layer: Layer, given: dict[str, Any], state: Tensor | None) -> Callable[[], Any] | None:
     """The same recurrence in flash-linear-attention. Its feature map and gates are computed beforehand, untimed."""
     if layer.peer is None or importlib.util.find_spec("fla") is None:
         return None

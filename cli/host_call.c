@@ -207,7 +207,9 @@ static const int32_t *bind_lengths(lc_host_call *host, const char *name, bool sh
 void lc_bind_attention(lc_host_call *host) {
     lacuna_problem *p = &host->problem;
     lacuna_call *call = &host->call;
-    const bool is_layer = p->operation == LACUNA_LINEAR, recurs = is_layer && lc_has_state(host->pattern);
+    lacuna_pattern_details details;
+    lacuna_pattern_info(host->pattern, &details);
+    const bool is_layer = details.is_layer, recurs = is_layer && lc_has_state(host->pattern);
     if (host->file)
         take_sizes(host, recurs);
     if (recurs || (is_layer && !host->file))
@@ -249,11 +251,11 @@ static lacuna_tensor bind_grad_lse(lc_host_call *host, const int64_t shape[4]) {
     const lc_array *array = host->file ? lc_tensor_file_find(host->file, "grad_lse") : NULL;
     if (!array)
         return (lacuna_tensor){0};
-    const lc_array wanted = array_of("grad_lse", LC_ELEMENT_F32, shape);
+    const lc_array wanted = lc_array_of("grad_lse", LC_ELEMENT_F32, shape);
     if (array->rank != 3 || memcmp(array->shape, shape, 3 * sizeof *shape) != 0)
         LC_HOST_FAIL(host, "'grad_lse' is %s, but the other tensors call for %s, as [batch, token, head]",
                      lc_label_array(array).text, lc_label_array(&wanted).text);
-    return dense_tensor(lc_convert_array(host, array, LC_ELEMENT_F32), shape);
+    return lc_dense_tensor(lc_convert_array(host, array, LC_ELEMENT_F32), shape);
 }
 
 void lc_bind_gradients(lc_host_call *host) {
@@ -266,7 +268,7 @@ void lc_bind_gradients(lc_host_call *host) {
     const int value_dim = p->value_dim ? p->value_dim : p->dim;
     call->grad_out = lc_bind_tensor(host, "grad_out", (int64_t[]){batch, queries, p->heads, value_dim});
     call->grad_lse = bind_grad_lse(host, (int64_t[]){batch, queries, p->heads, 0});
-    const lc_element_type type = p->options & LACUNA_FLOAT32_OUT ? LC_ELEMENT_F32 : element_of(p->dtype);
+    const lc_element_type type = p->options & LACUNA_FLOAT32_OUT ? LC_ELEMENT_F32 : lc_element_of(p->dtype);
     call->grad_q = lc_bind_result(host, "grad_q", type, (int64_t[]){batch, queries, p->heads, p->dim});
     call->grad_k = lc_bind_result(host, "grad_k", type, (int64_t[]){batch, keys, p->kv_heads, p->dim});
     call->grad_v = lc_bind_result(host, "grad_v", type, (int64_t[]){batch, keys, p->kv_heads, value_dim});
@@ -282,5 +284,5 @@ void lc_bind_gradients(lc_host_call *host) {
 void lc_narrow_out(lc_host_call *host) {
     for (const lc_array *result = host->results; result < host->results + host->result_count; result++)
         if (result->data == host->call.out.data && result->type == LC_ELEMENT_F32)
-            host->call.out.data = lc_convert_array(host, result, element_of(host->problem.dtype));
+            host->call.out.data = lc_convert_array(host, result, lc_element_of(host->problem.dtype));
 }

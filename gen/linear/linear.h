@@ -27,8 +27,7 @@ typedef struct {
 } lc_recurrence;
 
 /* Returns why the knobs cannot serve, or NULL. */
-const char *lc_fit_recurrence(const lc_job *job, lc_linear_template template, const lc_knobs *knobs,
-                              lc_recurrence *out);
+const char *lc_fit_recurrence(const lc_job *job, lc_linear_template template, const lc_knobs *knobs, lc_recurrence *r);
 double lc_recurrence_us(const lc_recurrence *recurrence);
 lacuna_status lc_recurrence_program(const lc_job *job, const lc_variant *variant, lc_program *program,
                                     lacuna_error *err);

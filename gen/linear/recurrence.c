@@ -33,7 +33,7 @@ typedef struct {
     double rounding, finest; /* the dtype's relative error, and the size below which its error is absolute */
     double peak;
     lc_point point;
-    double q[MOST_COLUMNS], k[MOST_COLUMNS];
+    double q[MOST_COLUMNS], k[MOST_COLUMNS], factors[MOST_COLUMNS];
     cell reads[MOST_ROWS];
     /* Answers by the hash of their question. Inputs of 16 bits repeat often, and the interpreter is slow. */
     struct {
@@ -143,19 +143,19 @@ static void raise_peak(walk *w) {
     stored_peak->value = w->peak;
 }
 
-static void advance_row(walk *w, int token, int row, double *factors, bool is_read) {
+static void advance_row(walk *w, int token, int row, bool is_read) {
     bool own_decay = row == 0 || lc_decay_kind_of(w->layer) == LC_CELL_DECAY;
     bool each_column = lc_decay_kind_of(w->layer) >= LC_KEY_DECAY;
     for (int column = 0; own_decay && column < w->columns; column++) {
         if (column == 0 || each_column)
             move_to(w, token, row, column);
-        factors[column] = column == 0 || each_column ? exp(ask(w, LC_DECAY)) : factors[0];
+        w->factors[column] = column == 0 || each_column ? exp(ask(w, LC_DECAY)) : w->factors[0];
     }
     double v = row < w->band->values ? token_element(w, &w->call->v, token, w->band->head, state_row(w, row), 2) : 1;
     double written = ask(w, LC_WRITE) * v;
     cell *cells = w->state + row * w->columns, read = {0};
     for (int column = 0; column < w->columns; column++) {
-        double factor = factors[column], added = written * w->k[column];
+        double factor = w->factors[column], added = written * w->k[column];
         double size = (fabs(written) + w->finest) * (fabs(w->k[column]) + w->finest);
         cell before = cells[column];
         cell seen = cells[column] =
@@ -233,9 +233,8 @@ static void follow(lua_State *lua, void *data) {
         load_features(w, false, token);
         if (is_read)
             load_features(w, true, token);
-        double factors[MOST_COLUMNS];
         for (int row = 0; row < w->rows; row++)
-            advance_row(w, token, row, factors, is_read);
+            advance_row(w, token, row, is_read);
         if (is_read)
             report_token(w, token);
     }

@@ -76,7 +76,7 @@ struct KeyDecay {
             if (OUTPUTS)
                 store_float<2>(queries(stage).at(t, key), q[t]);
         }
-        shared.over_chunk[key] = fast_exp2(sum);
+        shared.over_chunk[key] = decay_factor(sum);
         shared.piece_sums[key] += sum;
     }
 

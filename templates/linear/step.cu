@@ -43,7 +43,8 @@ DEVICE Keys keys_of(const lc_params &params, Place place, int entry, int row, fl
         keys.q.at[i] = feature_of(place, keys.q.at[i]);
         keys.k.at[i] = feature_of(place, keys.k.at[i]);
         keys.bonus.at[i] = Bonus::at(place)({});
-        keys.factors.at[i] = KEY_DECAY && !CELL_DECAY ? token_exp(Decay::at(place)({0, gates.at[i]})) : step_factor;
+        keys.factors.at[i] =
+            KEY_DECAY && !CELL_DECAY ? decay_factor(Decay::at(place)({0, gates.at[i]}) * LOG2_E) : step_factor;
     }
     return keys;
 }
@@ -53,8 +54,9 @@ DEVICE void take_step(State &state, const lc_params &params, const Item &item, i
     const char *values = row_at<2>(call.v, entry, row, item.head);
     const char *gates = row_at<GATE_BYTES>(call.gate, entry, row, item.head);
     const float gate = step_gate(call, entry, row, item.head);
-    const float step_factor =
-        HAS_DECAY && !KEY_DECAY && !CELL_DECAY ? token_exp(Decay::at({call, item.batch, item.head})({0, gate})) : 1;
+    const float step_factor = HAS_DECAY && !KEY_DECAY && !CELL_DECAY
+                                  ? decay_factor(Decay::at({call, item.batch, item.head})({0, gate}) * LOG2_E)
+                                  : 1;
     Keys keys[QUADS];
     UNROLL
     for (int quad = 0; quad < QUADS; quad++)

@@ -58,7 +58,7 @@ struct StepDecay {
             if (t < CHUNK) {
                 w.sums[t] = {high, float(sums[round] - high)};
                 w.write[t] = written;
-                w.since_start[t] = fast_exp2(high);
+                w.since_start[t] = decay_factor(high);
                 w.until_end[t] = fast_exp2(total - sums[round]) * written;
             }
         }

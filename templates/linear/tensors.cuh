@@ -125,6 +125,12 @@ DEVICE void clear_padding(const lacuna_call &call) {
     });
 }
 
+// 2^x for a decay that multiplies the state again and again. Near 1, the fast exponential's error would add up.
+DEVICE float decay_factor(float x) {
+    const float y = x * LN_2, series = 1 + y * (1 + y * (1 / 2.0f + y * (1 / 6.0f)));
+    return fabsf(y) < 1 / 64.0f ? series : fast_exp2(x);
+}
+
 // One step of one cell. Returns what a query reads there.
 DEVICE float advance_cell(float &cell, float factor, float added, float bonus) {
     const float before = cell;

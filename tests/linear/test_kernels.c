@@ -129,3 +129,17 @@ Test(compress, linformer) {
     lacuna_plan_close(plan);
     lacuna_pattern_free(pattern);
 }
+
+Test(measure, runs_the_plan_in_the_worker, .init = lc_test_enter_scratch, .fini = lc_test_leave_scratch) {
+    lacuna_pattern *pattern = lc_test_pattern("retnet", NULL);
+    lacuna_compiler *compiler;
+    lacuna_device_info gpu;
+    double time_us = -1;
+    LC_ASSERT_OK(lacuna_device_describe(0, &gpu, &err));
+    LC_ASSERT_OK(lacuna_compiler_open(&(lacuna_compiler_options){.db_path = "measure.db"}, &compiler, &err));
+    LC_ASSERT_OK(
+        lacuna_measure(compiler, pattern, &(lacuna_problem){LACUNA_LINEAR, .heads = 1, .dim = 16}, 0, &time_us, &err));
+    cr_assert(gpu.simulated ? time_us == 0 : time_us > 0);
+    lacuna_compiler_close(compiler);
+    lacuna_pattern_free(pattern);
+}
