@@ -120,7 +120,7 @@ Test(device, explain_counts_the_products_that_run) {
         char *text;
         open_workload(&c, cases[i][0], cases[i][1], (lacuna_problem){.heads = 16, .q_len = 3000, .k_len = 3000});
         LC_ASSERT_OK(lacuna_device_describe(0, &gpu, &err));
-        LC_ASSERT_OK(lacuna_explain(c.pattern, &c.work.problem, gpu.arch, &text, &err));
+        LC_ASSERT_OK(lacuna_explain(c.pattern, &c.work.problem, gpu.arch, NULL, &text, &err));
         cJSON *json = cJSON_Parse(text);
         c.plan = lc_test_plan(c.pattern, &c.work.problem, cJSON_GetStringValue(cJSON_GetObjectItem(json, "variant")));
         double explained = cJSON_GetNumberValue(cJSON_GetObjectItem(json, "computed_pairs"));
