@@ -36,9 +36,9 @@ def extents(tensor: Tensor, head_first: bool) -> tuple[int, int, int, int]:
 
 def has_usable_rows(tensor: Tensor) -> bool:
     """Whether every row is contiguous and aligned."""
-    *strides, last = tensor.stride()
-    combined = strides[0] | strides[1] | strides[-1]
-    return last == 1 and (combined * tensor.itemsize | tensor.data_ptr()) % _ROW_ALIGNMENT_BYTES == 0
+    strides = tensor.stride()
+    combined = strides[0] | strides[1] | strides[-2]
+    return strides[-1] == 1 and (combined * tensor.itemsize | tensor.data_ptr()) % _ROW_ALIGNMENT_BYTES == 0
 
 
 def with_usable_rows(tensor: Tensor) -> Tensor:
@@ -66,12 +66,12 @@ def describe_lse(lse: Tensor, head_first: bool) -> Description:
 
 def new_rows(like: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
     """An empty tensor with rows of `dim`, whose heads and tokens lie in memory in the same order as those of `like`."""
-    *shape, _ = like.shape
-    strides = like.stride()
-    if len(shape) == 3 and strides[1] < strides[2]:
-        first, second = shape[1], shape[2]
-        return like.new_empty_strided((*shape, dim), (second * first * dim, dim, first * dim, 1), dtype=dtype)
-    return like.new_empty((*shape, dim), dtype=dtype)
+    shape, strides = like.shape, like.stride()
+    if len(shape) != 4:
+        return like.new_empty((*shape[:-1], dim), dtype=dtype)
+    batch, first, second, _ = shape
+    inner = (dim, first * dim) if strides[1] < strides[2] else (second * dim, dim)
+    return like.new_empty_strided((batch, first, second, dim), (first * second * dim, *inner, 1), dtype=dtype)
 
 
 def new_lse(like: Tensor) -> Tensor:

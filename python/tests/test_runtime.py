@@ -30,17 +30,16 @@ class SimulatedGraph:
     """Stands for torch.cuda.CUDAGraph, through the simulator's driver API."""
 
     def __init__(self):
-        self.stream, self.graph, self.executable, context = (ctypes.c_void_p() for _ in range(4))
-        self.pool = KeepResults()
-        self.driver("cuInit", 0)
-        self.driver("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
-        self.driver("cuCtxPushCurrent_v2", context)
+        self.stream, self.graph, self.executable, self.context = (ctypes.c_void_p() for _ in range(4))
+        self.pool, self.cuda = KeepResults(), ctypes.CDLL("libcuda.so.1")
+        self.cuda.cuInit(0)
+        self.cuda.cuDevicePrimaryCtxRetain(ctypes.byref(self.context), 0)
         self.driver("cuStreamCreate", ctypes.byref(self.stream), 1)
-        self.driver("cuCtxPopCurrent_v2", ctypes.byref(context))
 
-    @staticmethod
-    def driver(name, *arguments):
-        assert getattr(ctypes.CDLL("libcuda.so.1"), name)(*arguments) == 0, name
+    def driver(self, name, *arguments):
+        self.cuda.cuCtxPushCurrent_v2(self.context)
+        assert getattr(self.cuda, name)(*arguments) == 0, name
+        self.cuda.cuCtxPopCurrent_v2(ctypes.byref(self.context))
 
     @contextmanager
     def capture(self):
