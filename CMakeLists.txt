@@ -28,6 +28,7 @@ include(cmake/Helpers.cmake)
 add_subdirectory(runtime)
 add_subdirectory(gen)
 add_subdirectory(tuner)
+add_subdirectory(cli)
 
 if(SKBUILD)
   add_subdirectory(python)

@@ -1,15 +1,14 @@
 /* lacuna build: compiles and stores kernels, with no GPU. */
 #include "cli/campaign.h"
 #include "cli/command.h"
+#include "runtime/error.h"
 
 static lacuna_status build(lc_campaign *campaign, const lc_job *job, cJSON *result, lacuna_error *err) {
     const int arch = lc_job_arch(job);
     lc_show_progress(&(lacuna_progress){"compiling", campaign->index, campaign->count}, &(lc_campaign){0});
     char *variant;
-    const lacuna_status status =
-        lacuna_build(campaign->compiler, job->pattern, &job->problem, arch, campaign->options->variant, &variant, err);
-    if (status)
-        return status;
+    LC_TRY(
+        lacuna_build(campaign->compiler, job->pattern, &job->problem, arch, campaign->options->variant, &variant, err));
     const lc_phrase arch_name = lc_say("sm_%d", arch);
     cJSON_AddStringToObject(result, "arch", arch_name.text);
     cJSON_AddStringToObject(result, "variant", variant);

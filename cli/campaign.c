@@ -66,13 +66,10 @@ static lacuna_status run_list(const lc_options *options, const lc_job_list *list
                               lacuna_error *err) {
     catch_signals();
     lc_campaign campaign = {.options = options, .count = arrlen(list->jobs)};
-    lacuna_status status =
-        lacuna_compiler_open(&(lacuna_compiler_options){.db_path = options->db}, &campaign.compiler, err);
-    if (status)
-        return status;
+    LC_TRY(lacuna_compiler_open(&(lacuna_compiler_options){.db_path = options->db}, &campaign.compiler, err));
     cJSON *report = cJSON_CreateObject();
     campaign.results = cJSON_AddArrayToObject(report, "results");
-    status = run_steps(&campaign, list->jobs, step, err);
+    lacuna_status status = run_steps(&campaign, list->jobs, step, err);
     lacuna_compiler_close(campaign.compiler);
     lc_print_either(options->json, report, &campaign.summary);
     return status;

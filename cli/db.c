@@ -93,9 +93,8 @@ static lacuna_status pack(const lc_options *options, const char *path, lacuna_er
 static lacuna_status import_file(const char *path, const char *file, int *count, lacuna_error *err) {
     char *text;
     size_t size;
-    lacuna_status status = lc_read_whole_file(file, LC_MAX_TEXT_BYTES, &text, &size, err);
-    if (status)
-        return status;
+    LC_TRY(lc_read_whole_file(file, LC_MAX_TEXT_BYTES, &text, &size, err));
+    lacuna_status status;
     if (strlen(text) != size)
         status = lc_fail(err, LACUNA_INVALID, "%s is not UTF-8 text; to add a database, use `lacuna db merge`", file);
     else if ((status = lacuna_db_import(path, text, count, err)))
@@ -109,7 +108,7 @@ static lacuna_status add_files(const lc_options *options, const char *path, cons
                                lacuna_error *err) {
     int total = 0;
     for (int i = 0; i < options->argument_count; i++) {
-        int count;
+        int count = 0;
         const lacuna_status status = add(path, options->arguments[i], &count, err);
         if (status)
             return i ? lc_fail(err, status, "%s. The files before it were added", err->message) : status;

@@ -2,13 +2,12 @@
 #include "cli/command.h"
 #include "cli/files.h"
 #include "cli/problems.h"
+#include "runtime/error.h"
 
 static lacuna_status emit(const lc_options *options, const lc_job *job, lacuna_error *err) {
     char *source;
-    lacuna_status status = lacuna_emit(job->pattern, &job->problem, lc_job_arch(job), options->variant, &source, err);
-    if (status)
-        return status;
-    status = lc_write_text(options->output, source, err);
+    LC_TRY(lacuna_emit(job->pattern, &job->problem, lc_job_arch(job), options->variant, &source, err));
+    lacuna_status status = lc_write_text(options->output, source, err);
     lacuna_free(source);
     return status;
 }

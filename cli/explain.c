@@ -55,12 +55,11 @@ static void print_words(const lc_job *job, const cJSON *report) {
 
 static lacuna_status explain(const lc_options *options, const lc_job *job, lacuna_error *err) {
     char *text;
-    lacuna_status status = lacuna_explain(job->pattern, &job->problem, lc_job_arch(job), options->variant, &text, err);
-    if (status)
-        return status;
+    LC_TRY(lacuna_explain(job->pattern, &job->problem, lc_job_arch(job), options->variant, &text, err));
     cJSON *report = cJSON_Parse(text);
+    lacuna_status status = LACUNA_OK;
     if (!report)
-        status = lc_fail(err, LACUNA_NO_MEMORY, "no memory for the report");
+        status = lc_no_memory(err);
     else if (options->json)
         puts(text);
     else

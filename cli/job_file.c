@@ -39,7 +39,7 @@ static lacuna_status value_text(job_reader *reader, const char *prefix, int pref
     size_t size;
     FILE *out = open_memstream(text, &size);
     if (!out)
-        return lc_fail(err, LACUNA_NO_MEMORY, "no memory for a job");
+        return lc_no_memory(err);
     fprintf(out, "%.*s%s", prefix_length, prefix, separator);
     const bool written = write_value(out, value, false);
     fclose(out);
@@ -124,11 +124,9 @@ static lacuna_status list_job(const lc_options *options, cJSON *job, lc_job_list
 lacuna_status lc_list_file_jobs(const lc_options *options, lc_job_list *list, lacuna_error *err) {
     char *text;
     size_t size;
-    lacuna_status status = lc_read_whole_file(options->jobs, LC_MAX_TEXT_BYTES, &text, &size, err);
-    if (status)
-        return status;
+    LC_TRY(lc_read_whole_file(options->jobs, LC_MAX_TEXT_BYTES, &text, &size, err));
     cJSON *root;
-    status = lc_parse_json_text(text, size, &root, err);
+    lacuna_status status = lc_parse_json_text(text, size, &root, err);
     free(text);
     const cJSON *jobs = cJSON_IsObject(root) ? cJSON_GetObjectItemCaseSensitive(root, "jobs") : root;
     if (!status && (!cJSON_IsArray(jobs) || !jobs->child || (jobs != root && cJSON_GetArraySize(root) != 1)))

@@ -169,7 +169,7 @@ static lacuna_status run(const lc_options *options, lacuna_error *err) {
                 .layers = calloc(model->layer_count, sizeof(cost))};
     s.problem.batch = options->batch.count ? options->batch.values[0] : 1;
     s.problem.q_len = s.problem.k_len = tokens;
-    status = s.layers ? take_survey(&s, err) : lc_fail(err, LACUNA_NO_MEMORY, "no memory for the layers");
+    status = s.layers ? take_survey(&s, err) : lc_no_memory(err);
     if (!status && options->json)
         print_json(&s);
     else if (!status)

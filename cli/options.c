@@ -18,9 +18,8 @@ typedef enum { FLAG, BIT, TEXT, TEXTS, SETTING, INDEX, SIZE, SIZES, ARCHS, REAL,
 typedef struct {
     const char *name, *value_name;
     value_kind kind;
-    size_t offset;
+    uint32_t place; /* the offset of its field, or its bit of lacuna_problem.options */
     const char *help;
-    uint32_t bit;
     const char *const *words;
 } option_row;
 
@@ -43,18 +42,15 @@ static const option_row rows[LC_OPTION_COUNT] = {
     [LC_OPTION_BACKWARD] = {"backward", NULL, FLAG, AT(backward), "Short for --operation backward"},
     [LC_OPTION_PAGE_SIZE] = {"page-size", "N", INDEX, AT(page_size),
                              "Tokens in a page of the cache (default 0: no pages)"},
-    [LC_OPTION_FP8] = {"fp8", NULL, BIT, .help = "The cache holds e4m3 numbers", LACUNA_FP8_CACHE},
-    [LC_OPTION_ROLLING] = {"rolling", NULL, BIT, .help = "Positions wrap around the cache", LACUNA_ROLLING_CACHE},
-    [LC_OPTION_FLOAT32_OUT] = {"float32-out", NULL, BIT, .help = "Results are float32", LACUNA_FLOAT32_OUT},
-    [LC_OPTION_FLOAT32_GATE] = {"float32-gate", NULL, BIT, .help = "A linear layer's gate is float32",
-                                LACUNA_FLOAT32_GATE},
-    [LC_OPTION_DROPOUT] = {"dropout", NULL, BIT, .help = "The kernels can drop weights", LACUNA_DROPOUT},
-    [LC_OPTION_DETERMINISTIC] = {"deterministic", NULL, BIT, .help = "Gradients have the same bits on every run",
-                                 LACUNA_DETERMINISTIC},
-    [LC_OPTION_MIXED_BATCH] = {"mixed-batch", NULL, BIT, .help = "Batches mix prefill with decoding",
-                               LACUNA_MIXED_BATCH},
-    [LC_OPTION_PINNED] = {"pinned", NULL, BIT, .help = "A sequence's result does not change with its batch",
-                          LACUNA_PINNED},
+    [LC_OPTION_FP8] = {"fp8", NULL, BIT, LACUNA_FP8_CACHE, "The cache holds e4m3 numbers"},
+    [LC_OPTION_ROLLING] = {"rolling", NULL, BIT, LACUNA_ROLLING_CACHE, "Positions wrap around the cache"},
+    [LC_OPTION_FLOAT32_OUT] = {"float32-out", NULL, BIT, LACUNA_FLOAT32_OUT, "Results are float32"},
+    [LC_OPTION_FLOAT32_GATE] = {"float32-gate", NULL, BIT, LACUNA_FLOAT32_GATE, "A linear layer's gate is float32"},
+    [LC_OPTION_DROPOUT] = {"dropout", NULL, BIT, LACUNA_DROPOUT, "The kernels can drop weights"},
+    [LC_OPTION_DETERMINISTIC] = {"deterministic", NULL, BIT, LACUNA_DETERMINISTIC,
+                                 "Gradients have the same bits on every run"},
+    [LC_OPTION_MIXED_BATCH] = {"mixed-batch", NULL, BIT, LACUNA_MIXED_BATCH, "Batches mix prefill with decoding"},
+    [LC_OPTION_PINNED] = {"pinned", NULL, BIT, LACUNA_PINNED, "A sequence's result does not change with its batch"},
     [LC_OPTION_ARCH] = {"arch", "ARCH", ARCHS, AT(arch), "Such as sm_80 (default: this machine's GPU, or sm_90)"},
     [LC_OPTION_VARIANT] = {"variant", "TEXT", TEXT, AT(variant),
                            "Use this lowering and these knobs, as tune prints them"},
@@ -108,7 +104,7 @@ const char *lc_option_name(lc_option_id id) { return rows[id].name; }
 
 void lc_visit_problem_options(uint32_t bits, void (*visit)(const char *name, void *context), void *context) {
     for (const option_row *row = rows; row < rows + LC_OPTION_COUNT; row++)
-        if (row->bit & bits)
+        if (row->kind == BIT && row->place & bits)
             visit(row->name, context);
 }
 
@@ -216,12 +212,14 @@ static lacuna_status read_word(const option_row *row, const char *text, int32_t 
 
 lacuna_status lc_set_option(lc_options *options, lc_option_id id, const char *value, lacuna_error *err) {
     const option_row *row = &rows[id];
-    void *field = (char *)options + row->offset;
     options->given |= UINT64_C(1) << id;
-    if (row->kind == FLAG || row->kind == BIT) {
-        if (row->kind == FLAG)
-            *(bool *)field = true;
-        options->problem_options |= row->bit;
+    if (row->kind == BIT) {
+        options->problem_options |= row->place;
+        return LACUNA_OK;
+    }
+    void *field = (char *)options + row->place;
+    if (row->kind == FLAG) {
+        *(bool *)field = true;
         return LACUNA_OK;
     }
     if (!*value)

@@ -29,9 +29,7 @@ static lacuna_status too_many_jobs(lacuna_error *err) {
 /* Loads the pattern into the list, unless an equal one is there, and names it in the job. */
 static lacuna_status load_pattern(lc_job_list *list, const char *source, const char *parameters, lc_job *job,
                                   lacuna_error *err) {
-    const lacuna_status status = lacuna_pattern_load(source, parameters, &job->pattern, err);
-    if (status)
-        return status;
+    LC_TRY(lacuna_pattern_load(source, parameters, &job->pattern, err));
     lacuna_pattern_details details, other;
     lacuna_pattern_info(job->pattern, &details);
     bool known = false;
@@ -167,8 +165,7 @@ static lacuna_status list_pattern_jobs(const lc_options *options, lc_job_list *l
             return too_many_jobs(err);
     for (int i = 0; !status && i < total; i++) {
         char *parameters = parameters_at(&options->settings, i, total);
-        status = parameters ? load_pattern(list, options->arguments[0], parameters, &job, err)
-                            : lc_fail(err, LACUNA_NO_MEMORY, "no memory for the parameters");
+        status = parameters ? load_pattern(list, options->arguments[0], parameters, &job, err) : lc_no_memory(err);
         free(parameters);
         if (!status) {
             take_layer_defaults(options, &job);
@@ -188,10 +185,8 @@ lacuna_status lc_read_model(const char *path, const lc_options *options, lacuna_
     }
     char *text;
     size_t size;
-    lacuna_status status = lc_read_whole_file(path, LC_MAX_TEXT_BYTES, &text, &size, err);
-    if (status)
-        return status;
-    status = lacuna_model_parse(text, size, options->tensor_parallel, out, err);
+    LC_TRY(lc_read_whole_file(path, LC_MAX_TEXT_BYTES, &text, &size, err));
+    lacuna_status status = lacuna_model_parse(text, size, options->tensor_parallel, out, err);
     free(text);
     return status ? lc_fail(err, status, "%s: %s", path, err->message) : LACUNA_OK;
 }

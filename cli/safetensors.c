@@ -131,7 +131,7 @@ static lacuna_status parse(lc_tensor_file *file, const char *bytes, size_t size,
         return lc_fail(err, LACUNA_INVALID, "the safetensors header is not valid JSON");
     file->arrays = calloc(cJSON_GetArraySize(file->header) + 1, sizeof *file->arrays);
     if (!file->arrays)
-        return lc_fail(err, LACUNA_NO_MEMORY, "no memory for the list of tensors");
+        return lc_no_memory(err);
 
     for (const cJSON *entry = file->header->child; entry; entry = entry->next) {
         if (strcmp(entry->string, "__metadata__") == 0)
@@ -151,7 +151,7 @@ static lacuna_status parse(lc_tensor_file *file, const char *bytes, size_t size,
 lacuna_status lc_tensor_file_parse(const void *bytes, size_t size, lc_tensor_file **out, lacuna_error *err) {
     *out = calloc(1, sizeof **out);
     if (!*out)
-        return lc_fail(err, LACUNA_NO_MEMORY, "no memory for a tensor file");
+        return lc_no_memory(err);
     const lacuna_status status = parse(*out, bytes, size, err);
     if (status) {
         lc_tensor_file_free(*out);
@@ -164,10 +164,8 @@ lacuna_status lc_tensor_file_read(const char *path, lc_tensor_file **out, lacuna
     *out = NULL;
     char *bytes;
     size_t size;
-    lacuna_status status = lc_read_whole_file(path, SIZE_MAX, &bytes, &size, err);
-    if (status)
-        return status;
-    status = lc_tensor_file_parse(bytes, size, out, err);
+    LC_TRY(lc_read_whole_file(path, SIZE_MAX, &bytes, &size, err));
+    lacuna_status status = lc_tensor_file_parse(bytes, size, out, err);
     if (status) {
         free(bytes);
         return lc_fail(err, status, "%s: %s", path, err->message);
@@ -210,7 +208,7 @@ static char *header_text(const lc_array *arrays, int count) {
 lacuna_status lc_tensor_file_write(const char *path, const lc_array *arrays, int count, lacuna_error *err) {
     char *header = header_text(arrays, count);
     if (!header)
-        return lc_fail(err, LACUNA_NO_MEMORY, "no memory for the header of %s", path);
+        return lc_no_memory(err);
     lc_new_file file;
     const lacuna_status status = lc_new_file_open(&file, path, err);
     if (!status) {

@@ -29,7 +29,7 @@ static int side_cells(int tokens, int other_tokens, int longer_cells) {
 static lacuna_status draw(const lc_job *job, const lacuna_slice *slice, picture *out, lacuna_error *err) {
     out->cells = calloc((size_t)out->rows * out->columns, sizeof *out->cells);
     if (!out->cells)
-        return lc_fail(err, LACUNA_NO_MEMORY, "no memory for the picture");
+        return lc_no_memory(err);
     return lacuna_density_picture(job->pattern, &job->problem, slice, out->rows, out->columns, out->cells, err);
 }
 
@@ -75,7 +75,7 @@ static lacuna_status save_png(const picture *drawn, const char *path, lacuna_err
     const size_t count = (size_t)drawn->rows * drawn->columns;
     unsigned char *pixels = malloc(3 * count);
     if (!pixels)
-        return lc_fail(err, LACUNA_NO_MEMORY, "no memory for the picture");
+        return lc_no_memory(err);
     for (size_t i = 0; i < 3 * count; i++) {
         const float share = drawn->cells[i / 3], darkness = share > 0 ? 0.25F + 0.75F * sqrtf(share) : 0;
         pixels[i] = lroundf(paper[i % 3] + darkness * (ink[i % 3] - paper[i % 3]));

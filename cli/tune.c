@@ -47,11 +47,11 @@ static void print_trials(const lacuna_problem *problem, const lacuna_tuning *tun
             LC_TABLE_ROW(&table, FIGURE_CELLS(tuning, trial), trial->is_default ? "default" : "", trial->variant);
     }
     lc_table_print(&table);
-    for (int i = passed; i < tuning->trial_count && (all || i < passed + LEADERS); i++) {
-        const lacuna_trial *trial = &tuning->trials[i];
-        printf("Rejected %s: %.*s\n", trial->variant,
-               (int)(all ? strlen(trial->failure) : strcspn(trial->failure, "\n")), trial->failure);
-    }
+    int rejected = 0;
+    for (const lacuna_trial *trial = tuning->trials; trial < tuning->trials + tuning->trial_count; trial++)
+        if (trial->failure && (all || rejected++ < LEADERS))
+            printf("Rejected %s: %.*s\n", trial->variant, (int)strcspn(trial->failure, all ? "" : "\n"),
+                   trial->failure);
     printf("%d of %s passed on %s%s. The first is stored.\n", passed,
            lc_say_counted(tuning->trial_count, "variant").text, lc_say_device(&tuning->gpu).text,
            resumed ? lc_say("; %d had a record already", resumed).text : "");

@@ -1,6 +1,10 @@
 add_subdirectory(sim)
 add_subdirectory(support)
 
+option(LACUNA_TEST_ON_GPU "Run kernels on the machine's GPU in place of the simulator" OFF)
+# These inject faults, read the simulator's counters or need several GPUs, so they run on it in any case.
+set(simulated_folders sim/tests runtime tuner)
+
 # Makes the C files of a folder one Criterion program, test_<folder>, linked with the libraries that follow.
 function(lacuna_add_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/*.c)
@@ -9,8 +13,10 @@ function(lacuna_add_tests folder)
   lacuna_sanitize(${name})
   target_link_libraries(${name} PRIVATE PkgConfig::CRITERION ${ARGN})
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION
-                                          LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/sim)
+  if(NOT LACUNA_TEST_ON_GPU OR folder IN_LIST simulated_folders)
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION
+                                            LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/sim)
+  endif()
 endfunction()
 
 lacuna_add_tests(expr lacuna_gen)
@@ -39,3 +45,7 @@ lacuna_add_tests(lua lacuna_test_support)
 lacuna_add_tests(patterns lacuna_test_support)
 lacuna_add_tests(reference lacuna_test_support)
 lacuna_add_tests(linear lacuna_test_support)
+lacuna_add_tests(cli lacuna_compiler lacuna_helpers PkgConfig::STB)
+target_sources(test_cli PRIVATE ../cli/files.c ../cli/safetensors.c)
+target_compile_definitions(test_cli PRIVATE LACUNA_COMMAND="$<TARGET_FILE:lacuna_command>")
+add_dependencies(test_cli lacuna_command)

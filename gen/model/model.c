@@ -85,7 +85,7 @@ static void read_shape(lc_config *config, const lc_family *family, lacuna_model 
 static void read_layers(lc_config *config, const lc_family *family, lacuna_model *model) {
     model->layers = calloc(model->layer_count, sizeof *model->layers);
     if (!model->layers) {
-        config->status = lc_fail(config->err, LACUNA_NO_MEMORY, "no memory for the model's layers");
+        config->status = lc_no_memory(config->err);
         return;
     }
     family->read_layers(config, model);
@@ -143,7 +143,7 @@ lacuna_status lacuna_model_parse(const char *json, size_t bytes, int tensor_para
     if (model)
         read_model(&config, tensor_parallel ? tensor_parallel : 1, model);
     else
-        config.status = lc_fail(err, LACUNA_NO_MEMORY, "no memory for a model");
+        config.status = lc_no_memory(err);
     cJSON_Delete(root);
     if (config.status)
         lacuna_model_free(model);
