@@ -9,10 +9,8 @@ install(FILES runtime/lacuna.h runtime/lacuna_call.h TYPE INCLUDE COMPONENT deve
 install(FILES tuner/lacuna_compiler.h TYPE INCLUDE COMPONENT compiler)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-if(TARGET lacuna_command)
 set_target_properties(lacuna_command PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
 install(TARGETS lacuna_command RUNTIME COMPONENT compiler)
-endif()
 install(TARGETS lacuna-worker DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/lacuna COMPONENT compiler)
 install(FILES ${PROJECT_BINARY_DIR}/lacuna-tuned.db DESTINATION ${CMAKE_INSTALL_DATADIR}/lacuna COMPONENT compiler)
 install(DIRECTORY patterns DESTINATION ${CMAKE_INSTALL_DATADIR}/lacuna COMPONENT compiler)
@@ -40,4 +38,5 @@ set(CPACK_PACKAGE_VENDOR "Lacuna")
 set(CPACK_PACKAGE_CONTACT "The Lacuna project")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libsqlite3-0 (>= 3.37)") # for STRICT tables, which no symbol shows
 include(CPack)
