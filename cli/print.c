@@ -83,8 +83,6 @@ lc_phrase lc_say_kernel(const lacuna_problem *problem) {
     return phrase;
 }
 
-lc_phrase lc_say_device(const lacuna_device_info *device) { return lc_say("%s (sm_%d)", device->name, device->arch); }
-
 lc_phrase lc_say_layer(const lacuna_layer_details *layer) {
     const lacuna_layer_shape *shape = &layer->shape;
     return shape->state_rows

@@ -20,7 +20,6 @@ lc_phrase lc_say_share(double part, double whole);         /* 37.5% */
 lc_phrase lc_say_pattern(const lacuna_problem *problem);   /* sliding_window window=4096 */
 lc_phrase lc_say_sizes(const lacuna_problem *problem);     /* 8 x 1 x 4,096: sequences, queries and keys */
 lc_phrase lc_say_kernel(const lacuna_problem *problem);    /* 32/8 heads of 128, bf16, pages of 16 */
-lc_phrase lc_say_device(const lacuna_device_info *device);
 lc_phrase lc_say_layer(const lacuna_layer_details *layer); /* a recurrence with no decay; its state is 64 x 64 a head */
 
 /* Prints the three phrases of a problem on one line. */

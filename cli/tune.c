@@ -53,7 +53,7 @@ static void print_trials(const lacuna_problem *problem, const lacuna_tuning *tun
             printf("Rejected %s: %.*s\n", trial->variant, (int)strcspn(trial->failure, all ? "" : "\n"),
                    trial->failure);
     printf("%d of %s passed on %s%s. The first is stored.\n", passed,
-           lc_say_counted(tuning->trial_count, "variant").text, lc_say_device(&tuning->gpu).text,
+           lc_say_counted(tuning->trial_count, "variant").text, tuning->gpu.name,
            resumed ? lc_say("; %d had a record already", resumed).text : "");
 }
 
@@ -67,8 +67,8 @@ static lacuna_status tune(lc_campaign *campaign, const lc_job *job, cJSON *resul
         return status;
     if (job->arch && job->arch != gpu.arch) {
         if (campaign->count == 1)
-            return lc_fail(err, LACUNA_INVALID, "cannot tune for sm_%d on %s; use `lacuna build`", job->arch,
-                           lc_say_device(&gpu).text);
+            return lc_fail(err, LACUNA_INVALID, "cannot tune for sm_%d on a GPU that is sm_%d; use `lacuna build`",
+                           job->arch, gpu.arch);
         cJSON_AddBoolToObject(result, "skipped", true);
         fprintf(stderr, "%s, %s, %s: skipped, as it is for sm_%d\n", LC_PROBLEM_CELLS(&job->problem), job->arch);
         return LACUNA_OK;

@@ -158,14 +158,22 @@ static void shade_row(drawing *d, int row) {
     }
 }
 
+/* Of one evaluation, in nodes. A look-up in a list reads the whole row, at some entries for the price of a node. */
+static double cost_of(lc_expr mask, const lc_point *at) {
+    lc_expr *nodes = lc_nodes(1, &mask);
+    double cost = 0;
+    for (int i = 0; i < arrlen(nodes); i++)
+        cost += 1 + (nodes[i]->op == LC_LIST_HAS ? at->inputs[nodes[i]->index].columns / 4.0 : 0);
+    arrfree(nodes);
+    return cost;
+}
+
 void lc_draw_picture(const lc_pattern *pattern, const lc_point *at, int rows, int columns, float *cells) {
     drawing d = {
         lc_classifier_new(pattern, false), lc_tape_new(pattern->graph, 1, &pattern->mask), *at, rows, columns, cells};
     decide_cells(&d, (rectangle){{0, rows}, {0, columns}});
 
-    lc_expr *nodes = lc_nodes(1, &pattern->mask);
-    const double evaluations = EFFORT / arrlen(nodes), for_a_cell = evaluations / fmax(d.undecided, 1);
-    arrfree(nodes);
+    const double evaluations = EFFORT / cost_of(pattern->mask, at), for_a_cell = evaluations / fmax(d.undecided, 1);
     d.samples = fmin(fmax(for_a_cell, 1), MOST_SAMPLES);
     d.search_steps = fmin(for_a_cell, MOST_SEARCH_STEPS);
     d.scans_edges = at->variables[LC_Q_LEN].integer + at->variables[LC_K_LEN].integer <= evaluations;
