@@ -133,7 +133,7 @@ class Pattern:
     ) -> dict[str, Any]:
         """How the pattern is split into passes and parts, as from `lacuna explain --json`."""
         script, text = self._script(), c_char_p()
-        invoke(library.lacuna_explain, script.handle, _problem(tokens, queries, heads, dim), arch, byref(text))
+        invoke(library.lacuna_explain, script.handle, _problem(tokens, queries, heads, dim), arch, None, byref(text))
         try:
             return dict(json.loads(text.value or b""))
         finally:

@@ -1,5 +1,6 @@
-"""The ctypes structs against the C headers."""
+"""The ctypes structs and calls against the C headers."""
 
+import ast
 import ctypes
 import re
 import subprocess
@@ -28,3 +29,13 @@ def test_every_field_and_constant_matches_the_headers():
     command = ["cc", "-fsyntax-only", f"-I{ROOT}/runtime", "-include", ROOT / "tuner/lacuna_compiler.h", "-xc", "-"]
     result = subprocess.run(command, input="\n".join(checks), capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
+
+
+def test_calls_give_as_many_arguments_as_the_headers_declare():
+    headers = (ROOT / "runtime/lacuna.h").read_text() + (ROOT / "tuner/lacuna_compiler.h").read_text()
+    declared = {name: text.count(",") + 1 for name, text in re.findall(r"LACUNA_API [^(;]*?(\w+)\(([^;]*)\);", headers)}
+    nodes = [node for path in (ROOT / "python/lacuna").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    calls = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node).startswith("invoke(library.")]
+    assert len(calls) > 5
+    for call in calls:  # The function takes the place of the error, which `invoke` adds.
+        assert len(call.args) == declared[call.args[0].attr], ast.unparse(call)
