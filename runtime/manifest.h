@@ -72,26 +72,12 @@ typedef struct {
     char reason[192];
 } lc_precondition;
 
-typedef lacuna_input_kind lc_input_kind;
-typedef lacuna_head_sharing lc_head_sharing;
-typedef lacuna_input_declaration lc_input_declaration;
-#define LC_INPUT_SCALAR LACUNA_INPUT_SCALAR
-#define LC_INPUT_FLAGS LACUNA_INPUT_FLAGS
-#define LC_INPUT_INTEGERS LACUNA_INPUT_INTEGERS
-#define LC_INPUT_SEGMENTS LACUNA_INPUT_SEGMENTS
-#define LC_INPUT_LIST LACUNA_INPUT_LIST
-#define LC_INPUT_MASK LACUNA_INPUT_MASK
-#define LC_INPUT_FLOATS LACUNA_INPUT_FLOATS
-#define LC_SHARED_BY_HEADS LACUNA_SHARED_BY_HEADS
-#define LC_PER_KV_HEAD LACUNA_PER_KV_HEAD
-#define LC_PER_HEAD LACUNA_PER_HEAD
-
 typedef struct {
     int32_t unit_count, launch_count, region_count, precondition_count, input_count;
     lc_launch launches[LC_MAX_LAUNCHES];
     lc_region regions[LC_MAX_REGIONS];
     lc_precondition preconditions[LC_MAX_PRECONDITIONS];
-    lc_input_declaration inputs[LACUNA_MAX_INPUTS];
+    lacuna_input_declaration inputs[LACUNA_MAX_INPUTS];
     lacuna_layer_shape layer;
     /* If not 0, the first launch leaves this many keys and values of each sequence in the last two regions, and the
      * other launches take those for the call's. */

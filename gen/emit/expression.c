@@ -116,8 +116,8 @@ static lc_code call(lc_emitter *e, lc_expr expr) {
 }
 
 static lc_code input(lc_emitter *e, lc_expr expr, bool precise) {
-    lc_input_kind kind = lc_graph_inputs(e->graph, NULL)[expr->index].kind;
-    if (kind == LC_INPUT_MASK)
+    lacuna_input_kind kind = lc_graph_inputs(e->graph, NULL)[expr->index].kind;
+    if (kind == LACUNA_INPUT_MASK)
         return lc_code_of(e, LC_PRIMARY, "mask_at(c, %d, %s)", expr->index, arguments(e, expr));
     const char *stored = expr->type == LC_FLOAT ? "float" : expr->type == LC_BOOL ? "uint8_t" : "int";
     lc_code code = lc_code_of(e, LC_PRIMARY, "input_at<%s>(c, %d, %s)", stored, expr->index, lc_emit(e, expr->args[1]));

@@ -116,19 +116,19 @@ static lc_value read_table(const lc_table *table, const lc_value *indices) {
 }
 
 /* Only lists and masks have rows to count: every other input is its row 0. */
-static bool has_row(const lc_input_declaration *declared, const lacuna_input *input, int64_t row) {
-    bool counted = declared->kind == LC_INPUT_LIST || declared->kind == LC_INPUT_MASK;
+static bool has_row(const lacuna_input_declaration *declared, const lacuna_input *input, int64_t row) {
+    bool counted = declared->kind == LACUNA_INPUT_LIST || declared->kind == LACUNA_INPUT_MASK;
     return row >= 0 && row < (counted ? input->rows : 1);
 }
 
-static lc_value read_element(const lc_input_declaration *declared, const lacuna_input *input, int64_t batch,
+static lc_value read_element(const lacuna_input_declaration *declared, const lacuna_input *input, int64_t batch,
                              int64_t row, int64_t column) {
     if (!has_row(declared, input, row) || column < 0 || column >= input->columns)
         return (lc_value){0};
     int64_t at = batch * input->batch_stride + row * input->row_stride + column;
-    if (declared->kind == LC_INPUT_FLOATS)
+    if (declared->kind == LACUNA_INPUT_FLOATS)
         return (lc_value){.real = ((const float *)input->data)[at]};
-    if (declared->kind == LC_INPUT_FLAGS || declared->kind == LC_INPUT_MASK)
+    if (declared->kind == LACUNA_INPUT_FLAGS || declared->kind == LACUNA_INPUT_MASK)
         return (lc_value){((const uint8_t *)input->data)[at] != 0};
     return (lc_value){((const int32_t *)input->data)[at]};
 }
@@ -150,7 +150,7 @@ static int64_t read_segments(lc_op op, const lacuna_input *input, int64_t batch,
     return lc_least(lc_most(offset, 0), LACUNA_MAX_LENGTH);
 }
 
-static bool list_has(const lc_input_declaration *declared, const lacuna_input *input, int64_t batch,
+static bool list_has(const lacuna_input_declaration *declared, const lacuna_input *input, int64_t batch,
                      const lc_value *args) {
     if (!has_row(declared, input, args[1].integer) || args[2].integer < 0)
         return false;
@@ -163,7 +163,7 @@ static bool list_has(const lc_input_declaration *declared, const lacuna_input *i
 }
 
 static lc_value read_input(const lc_graph *graph, const lc_node *node, const lc_value *args, const lc_point *point) {
-    const lc_input_declaration *declared = &graph->inputs[node->index];
+    const lacuna_input_declaration *declared = &graph->inputs[node->index];
     const lacuna_input *input = &point->inputs[node->index];
     int64_t batch = point->variables[LC_BATCH].integer;
     switch (node->op) {

@@ -147,8 +147,8 @@ bool lc_graph_exhausted(const lc_graph *graph);
 
 int lc_graph_add_table(lc_graph *graph, const lc_table *table); /* Copies it; equal tables share an index. */
 const lc_table *lc_graph_table(const lc_graph *graph, int index);
-int lc_graph_add_input(lc_graph *graph, const lc_input_declaration *input); /* Returns -1 past LACUNA_MAX_INPUTS. */
-const lc_input_declaration *lc_graph_inputs(const lc_graph *graph, int *count);
+int lc_graph_add_input(lc_graph *graph, const lacuna_input_declaration *input); /* Returns -1 past LACUNA_MAX_INPUTS. */
+const lacuna_input_declaration *lc_graph_inputs(const lc_graph *graph, int *count);
 
 lc_expr lc_bool(lc_graph *graph, bool value);
 lc_expr lc_int(lc_graph *graph, int64_t value);

@@ -97,14 +97,14 @@ int lc_graph_add_table(lc_graph *graph, const lc_table *table) {
 
 const lc_table *lc_graph_table(const lc_graph *graph, int index) { return &graph->tables[index]; }
 
-int lc_graph_add_input(lc_graph *graph, const lc_input_declaration *input) {
+int lc_graph_add_input(lc_graph *graph, const lacuna_input_declaration *input) {
     if (graph->input_count == LACUNA_MAX_INPUTS)
         return -1;
     graph->inputs[graph->input_count] = *input;
     return graph->input_count++;
 }
 
-const lc_input_declaration *lc_graph_inputs(const lc_graph *graph, int *count) {
+const lacuna_input_declaration *lc_graph_inputs(const lc_graph *graph, int *count) {
     if (count)
         *count = graph->input_count;
     return graph->inputs;

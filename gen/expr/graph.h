@@ -17,7 +17,7 @@ struct lc_graph {
         uint64_t hash;
         int64_t least, most;
     } * table_facts;
-    lc_input_declaration inputs[LACUNA_MAX_INPUTS];
+    lacuna_input_declaration inputs[LACUNA_MAX_INPUTS];
     int input_count;
     bool transposed, too_deep;
     size_t bytes;

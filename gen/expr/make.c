@@ -4,8 +4,10 @@
 #include <stb_ds.h>
 #include <stdlib.h>
 
-static lc_type input_type(lc_input_kind kind) {
-    return kind == LC_INPUT_FLOATS ? LC_FLOAT : kind == LC_INPUT_FLAGS || kind == LC_INPUT_MASK ? LC_BOOL : LC_INT;
+static lc_type input_type(lacuna_input_kind kind) {
+    return kind == LACUNA_INPUT_FLOATS                               ? LC_FLOAT
+           : kind == LACUNA_INPUT_FLAGS || kind == LACUNA_INPUT_MASK ? LC_BOOL
+                                                                     : LC_INT;
 }
 
 static lc_type type_of(const lc_graph *graph, lc_op op, int index, const lc_expr *args) {

@@ -147,14 +147,14 @@ static void print_data(printer *p, lc_expr expr) {
         }
         return;
     }
-    const lc_input_declaration *input = &p->graph->inputs[expr->index];
+    const lacuna_input_declaration *input = &p->graph->inputs[expr->index];
     for (const char *c = input->name; *c; c++) /* The text may end up in a comment of generated code. */
         fputc((unsigned char)*c < 128 && isalnum((unsigned char)*c) ? *c : '_', p->out);
-    if (expr->op == LC_INPUT_COLUMNS || input->kind == LC_INPUT_SCALAR) {
+    if (expr->op == LC_INPUT_COLUMNS || input->kind == LACUNA_INPUT_SCALAR) {
         fputs(expr->op == LC_INPUT_COLUMNS ? ".columns" : ".value", p->out);
         return;
     }
-    int skipped = expr->op == LC_LIST_HAS || (expr->op == LC_INPUT && input->kind != LC_INPUT_MASK);
+    int skipped = expr->op == LC_LIST_HAS || (expr->op == LC_INPUT && input->kind != LACUNA_INPUT_MASK);
     fputs(expr->op == LC_SEGMENT_START ? ".start["
           : expr->op == LC_SEGMENT_END ? ".stop["
           : expr->op == LC_LIST_HAS    ? ":has("

@@ -124,11 +124,11 @@ static lc_traced input_method(lc_tracer *t, int kind, lc_traced_list arguments) 
     lc_push_traced(t, argument(arguments, 0));
     const lc_input_handle *handle = lc_to_input(t->lua, -1);
     lua_pop(t->lua, 1);
-    const lc_input_declaration *input = handle ? &lc_script_of(t->lua)->inputs[handle->index] : NULL;
+    const lacuna_input_declaration *input = handle ? &lc_script_of(t->lua)->inputs[handle->index] : NULL;
     if (!input || (int)input->kind != kind)
         lc_trace_refuse(t, "write one input and a colon, as in %s",
-                        lc_input_usage(&(lc_input_declaration){.kind = kind}));
-    if (kind == LC_INPUT_MASK)
+                        lc_input_usage(&(lacuna_input_declaration){.kind = kind}));
+    if (kind == LACUNA_INPUT_MASK)
         return lc_read_input(t, handle->index, argument(arguments, 1), argument(arguments, 2));
 
     lc_expr *pair = integer_arguments(t, (lc_traced_list){arguments.count - 1, arguments.at + 1}, 2);
@@ -136,8 +136,9 @@ static lc_traced input_method(lc_tracer *t, int kind, lc_traced_list arguments) 
         return LC_NEVER;
     lc_expr first_query = lc_binary(graph, LC_SUB, lc_var(graph, LC_K_LEN), lc_var(graph, LC_Q_LEN));
     lc_expr where[] = {
-        input->sharing == LC_SHARED_BY_HEADS ? lc_int(graph, 0)
-                                             : lc_var(graph, input->sharing == LC_PER_HEAD ? LC_HEAD : LC_KV_HEAD),
+        input->sharing == LACUNA_SHARED_BY_HEADS
+            ? lc_int(graph, 0)
+            : lc_var(graph, input->sharing == LACUNA_PER_HEAD ? LC_HEAD : LC_KV_HEAD),
         lc_binary(graph, LC_FLOOR_DIV, lc_binary(graph, LC_SUB, pair[0], first_query),
                   lc_int(graph, input->query_block)),
         lc_binary(graph, LC_FLOOR_DIV, pair[1], lc_int(graph, input->key_block)),
@@ -169,8 +170,8 @@ static const struct {
     {"random.hash", draw, 0},
     {"random.draw", draw, 1},
     {"random.distinct", draw, 2},
-    {":has", input_method, LC_INPUT_LIST},
-    {":at", input_method, LC_INPUT_MASK},
+    {":has", input_method, LACUNA_INPUT_LIST},
+    {":at", input_method, LACUNA_INPUT_MASK},
 };
 
 static lc_traced_list next_element(lc_tracer *t, lc_traced_list arguments) {

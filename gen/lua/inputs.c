@@ -11,25 +11,25 @@ enum { MOST_ENTRIES = 1 << 16, DEFAULT_ENTRIES = 64 };
 
 static const struct {
     const char *name, *options;
-    lc_input_kind kind;
+    lacuna_input_kind kind;
     int default_key_block;
 } constructors[] = {
-    {"scalar", " sample ", LC_INPUT_SCALAR},
-    {"flags", " sample ", LC_INPUT_FLAGS},
-    {"integers", " sample ", LC_INPUT_INTEGERS},
-    {"segments", " sample ", LC_INPUT_SEGMENTS},
-    {"blocks", " query_block key_block entries per causal sample ", LC_INPUT_LIST, 64},
-    {"tokens", " query_block entries per causal sample ", LC_INPUT_LIST, 1},
-    {"mask", " sample ", LC_INPUT_MASK},
-    {"floats", " sample ", LC_INPUT_FLOATS},
+    {"scalar", " sample ", LACUNA_INPUT_SCALAR},
+    {"flags", " sample ", LACUNA_INPUT_FLAGS},
+    {"integers", " sample ", LACUNA_INPUT_INTEGERS},
+    {"segments", " sample ", LACUNA_INPUT_SEGMENTS},
+    {"blocks", " query_block key_block entries per causal sample ", LACUNA_INPUT_LIST, 64},
+    {"tokens", " query_block entries per causal sample ", LACUNA_INPUT_LIST, 1},
+    {"mask", " sample ", LACUNA_INPUT_MASK},
+    {"floats", " sample ", LACUNA_INPUT_FLOATS},
 };
 
-const char *lc_input_usage(const lc_input_declaration *input) {
+const char *lc_input_usage(const lacuna_input_declaration *input) {
     static const char *const usages[] = {
-        [LC_INPUT_SCALAR] = "x.value",    [LC_INPUT_FLAGS] = "x[token]",
-        [LC_INPUT_INTEGERS] = "x[token]", [LC_INPUT_SEGMENTS] = "x[token], x.start[token] or x.stop[token]",
-        [LC_INPUT_LIST] = "x:has(q, k)",  [LC_INPUT_MASK] = "x:at(row, column)",
-        [LC_INPUT_FLOATS] = "x[head]",
+        [LACUNA_INPUT_SCALAR] = "x.value",    [LACUNA_INPUT_FLAGS] = "x[token]",
+        [LACUNA_INPUT_INTEGERS] = "x[token]", [LACUNA_INPUT_SEGMENTS] = "x[token], x.start[token] or x.stop[token]",
+        [LACUNA_INPUT_LIST] = "x:has(q, k)",  [LACUNA_INPUT_MASK] = "x:at(row, column)",
+        [LACUNA_INPUT_FLOATS] = "x[head]",
     };
     return usages[input->kind];
 }
@@ -37,7 +37,7 @@ const char *lc_input_usage(const lc_input_declaration *input) {
 const lc_input_handle *lc_to_input(lua_State *lua, int index) { return luaL_testudata(lua, index, HANDLE); }
 
 static _Noreturn void fail_usage(lua_State *lua, int index) {
-    const lc_input_declaration *input = &lc_script_of(lua)->inputs[index];
+    const lacuna_input_declaration *input = &lc_script_of(lua)->inputs[index];
     lc_script_fail(lua, "the input '%s' is read as %s", input->name, lc_input_usage(input));
 }
 
@@ -52,8 +52,8 @@ static const lacuna_input *data_of(lua_State *lua, int index) {
 /* Where an element lies for the current sequence; false if it is outside the data. Only lists and masks have rows. */
 static bool locate(lua_State *lua, int index, int64_t head, int64_t row, int64_t column, int64_t *at) {
     const lacuna_input *data = data_of(lua, index);
-    lc_input_kind kind = lc_script_of(lua)->inputs[index].kind;
-    int rows = kind == LC_INPUT_LIST || kind == LC_INPUT_MASK ? data->rows : 1;
+    lacuna_input_kind kind = lc_script_of(lua)->inputs[index].kind;
+    int rows = kind == LACUNA_INPUT_LIST || kind == LACUNA_INPUT_MASK ? data->rows : 1;
     if (row < 0 || row >= rows || column < 0 || column >= data->columns)
         return false;
     *at = lc_script_of(lua)->place.batch * data->batch_stride + head * data->head_stride + row * data->row_stride +
@@ -63,12 +63,12 @@ static bool locate(lua_State *lua, int index, int64_t head, int64_t row, int64_t
 
 static int push_element(lua_State *lua, int index, int64_t row, int64_t column) {
     const lacuna_input *data = data_of(lua, index);
-    lc_input_kind kind = lc_script_of(lua)->inputs[index].kind;
+    lacuna_input_kind kind = lc_script_of(lua)->inputs[index].kind;
     int64_t at = 0;
     bool inside = locate(lua, index, 0, row, column, &at);
-    if (kind == LC_INPUT_FLAGS || kind == LC_INPUT_MASK)
+    if (kind == LACUNA_INPUT_FLAGS || kind == LACUNA_INPUT_MASK)
         lua_pushboolean(lua, inside && ((const uint8_t *)data->data)[at]);
-    else if (kind == LC_INPUT_FLOATS)
+    else if (kind == LACUNA_INPUT_FLOATS)
         lua_pushnumber(lua, inside ? ((const float *)data->data)[at] : 0);
     else
         lua_pushinteger(lua, inside ? ((const int32_t *)data->data)[at] : 0);
@@ -99,21 +99,23 @@ static int push_segment(lua_State *lua, const lc_input_handle *handle, int64_t t
 }
 
 /* The index of the input that a method was called on. */
-static int check_self(lua_State *lua, lc_input_kind kind) {
+static int check_self(lua_State *lua, lacuna_input_kind kind) {
     const lc_input_handle *handle = lc_to_input(lua, 1);
     if (!handle || lc_script_of(lua)->inputs[handle->index].kind != kind)
-        lc_script_fail(lua, "write a colon, as in %s", lc_input_usage(&(lc_input_declaration){.kind = kind}));
+        lc_script_fail(lua, "write a colon, as in %s", lc_input_usage(&(lacuna_input_declaration){.kind = kind}));
     return handle->index;
 }
 
 int lc_list_has(lua_State *lua) {
-    int index = check_self(lua, LC_INPUT_LIST);
+    int index = check_self(lua, LACUNA_INPUT_LIST);
     const lacuna_input *data = data_of(lua, index);
-    const lc_input_declaration *list = &lc_script_of(lua)->inputs[index];
+    const lacuna_input_declaration *list = &lc_script_of(lua)->inputs[index];
     const lc_place *place = &lc_script_of(lua)->place;
     int64_t query = (int64_t)((uint64_t)luaL_checkinteger(lua, 2) - (uint64_t)(place->k_len - place->q_len));
     int64_t key = luaL_checkinteger(lua, 3), entry = key / list->key_block, at = 0;
-    int64_t head = list->sharing == LC_PER_HEAD ? place->head : list->sharing == LC_PER_KV_HEAD ? place->kv_head : 0;
+    int64_t head = list->sharing == LACUNA_PER_HEAD      ? place->head
+                   : list->sharing == LACUNA_PER_KV_HEAD ? place->kv_head
+                                                         : 0;
 
     int found = 0;
     if (query >= 0 && key >= 0 && entry <= INT32_MAX && locate(lua, index, head, query / list->query_block, 0, &at)) {
@@ -127,14 +129,14 @@ int lc_list_has(lua_State *lua) {
 }
 
 int lc_mask_at(lua_State *lua) {
-    return push_element(lua, check_self(lua, LC_INPUT_MASK), luaL_checkinteger(lua, 2), luaL_checkinteger(lua, 3));
+    return push_element(lua, check_self(lua, LACUNA_INPUT_MASK), luaL_checkinteger(lua, 2), luaL_checkinteger(lua, 3));
 }
 
 static int index_input(lua_State *lua) {
     const lc_input_handle *handle = lua_touserdata(lua, 1);
-    lc_input_kind kind = lc_script_of(lua)->inputs[handle->index].kind;
+    lacuna_input_kind kind = lc_script_of(lua)->inputs[handle->index].kind;
     if (lua_type(lua, 2) == LUA_TSTRING) {
-        if (kind == LC_INPUT_SCALAR && strcmp(lua_tostring(lua, 2), "value") == 0)
+        if (kind == LACUNA_INPUT_SCALAR && strcmp(lua_tostring(lua, 2), "value") == 0)
             return push_element(lua, handle->index, 0, 0);
         lua_getiuservalue(lua, 1, 1);
         lua_pushvalue(lua, 2);
@@ -143,14 +145,15 @@ static int index_input(lua_State *lua) {
     }
     int is_whole;
     lua_Integer key = lua_tointegerx(lua, 2, &is_whole);
-    if (!is_whole || kind == LC_INPUT_SCALAR || kind == LC_INPUT_LIST || kind == LC_INPUT_MASK)
+    if (!is_whole || kind == LACUNA_INPUT_SCALAR || kind == LACUNA_INPUT_LIST || kind == LACUNA_INPUT_MASK)
         fail_usage(lua, handle->index);
-    return kind == LC_INPUT_SEGMENTS ? push_segment(lua, handle, key) : push_element(lua, handle->index, 0, key);
+    return kind == LACUNA_INPUT_SEGMENTS ? push_segment(lua, handle, key) : push_element(lua, handle->index, 0, key);
 }
 
 static int input_length(lua_State *lua) {
     int index = ((const lc_input_handle *)lua_touserdata(lua, 1))->index;
-    lua_pushinteger(lua, data_of(lua, index)->columns - (lc_script_of(lua)->inputs[index].kind == LC_INPUT_SEGMENTS));
+    lua_pushinteger(lua,
+                    data_of(lua, index)->columns - (lc_script_of(lua)->inputs[index].kind == LACUNA_INPUT_SEGMENTS));
     return 1;
 }
 
@@ -163,16 +166,16 @@ static void push_handle(lua_State *lua, lc_input_handle handle) {
     lua_setiuservalue(lua, -3, 1);
 }
 
-static int push_input(lua_State *lua, int index, lc_input_kind kind) {
+static int push_input(lua_State *lua, int index, lacuna_input_kind kind) {
     push_handle(lua, (lc_input_handle){index, LC_HANDLE_INPUT});
-    for (int part = LC_HANDLE_START; kind == LC_INPUT_SEGMENTS && part <= LC_HANDLE_STOP; part++) {
+    for (int part = LC_HANDLE_START; kind == LACUNA_INPUT_SEGMENTS && part <= LC_HANDLE_STOP; part++) {
         push_handle(lua, (lc_input_handle){index, part});
         lua_pop(lua, 1);
         lua_setfield(lua, -2, part == LC_HANDLE_START ? "start" : "stop");
     }
-    if (kind == LC_INPUT_LIST || kind == LC_INPUT_MASK) {
-        lua_pushcfunction(lua, kind == LC_INPUT_LIST ? lc_list_has : lc_mask_at);
-        lua_setfield(lua, -2, kind == LC_INPUT_LIST ? "has" : "at");
+    if (kind == LACUNA_INPUT_LIST || kind == LACUNA_INPUT_MASK) {
+        lua_pushcfunction(lua, kind == LACUNA_INPUT_LIST ? lc_list_has : lc_mask_at);
+        lua_setfield(lua, -2, kind == LACUNA_INPUT_LIST ? "has" : "at");
     }
     lua_pop(lua, 1);
     return 1;
@@ -205,7 +208,7 @@ static int32_t size_option(lua_State *lua, const char *name, int fallback, int m
     return (int32_t)size;
 }
 
-static void read_list_options(lua_State *lua, int default_key_block, lc_input_declaration *list) {
+static void read_list_options(lua_State *lua, int default_key_block, lacuna_input_declaration *list) {
     list->query_block = size_option(lua, "query_block", 1, LACUNA_MAX_LENGTH);
     list->key_block = size_option(lua, "key_block", default_key_block, LACUNA_MAX_LENGTH);
     list->entries = size_option(lua, "entries", DEFAULT_ENTRIES, MOST_ENTRIES);
@@ -214,10 +217,10 @@ static void read_list_options(lua_State *lua, int default_key_block, lc_input_de
     const char *per = luaL_tolstring(lua, -1, NULL);
     if (strcmp(per, "head") != 0 && strcmp(per, "kv_head") != 0)
         lc_script_fail(lua, "'per' must be \"head\" or \"kv_head\"; leave it out for a list that all heads share");
-    list->sharing = strcmp(per, "head") == 0 ? LC_PER_HEAD : LC_PER_KV_HEAD;
+    list->sharing = strcmp(per, "head") == 0 ? LACUNA_PER_HEAD : LACUNA_PER_KV_HEAD;
 }
 
-static int add_declaration(lua_State *lua, const lc_input_declaration *input) {
+static int add_declaration(lua_State *lua, const lacuna_input_declaration *input) {
     lc_script *script = lc_script_of(lua);
     for (int i = 0; i < script->input_count; i++) {
         if (strcmp(script->inputs[i].name, input->name) != 0)
@@ -244,9 +247,9 @@ static int declare(lua_State *lua) {
     lua_pop(lua, 1);
     normalise_options(lua, constructors[which].name, constructors[which].options);
 
-    lc_input_declaration input = {.kind = constructors[which].kind};
+    lacuna_input_declaration input = {.kind = constructors[which].kind};
     memcpy(input.name, name, strlen(name) + 1);
-    if (input.kind == LC_INPUT_LIST)
+    if (input.kind == LACUNA_INPUT_LIST)
         read_list_options(lua, constructors[which].default_key_block, &input);
     int index = add_declaration(lua, &input);
     lc_script_of(lua)->causal_samples[index] = lua_getfield(lua, 2, "causal") == LUA_TNIL || lua_toboolean(lua, -1);

@@ -79,7 +79,7 @@ static void read_result(lua_State *lua, void *data) {
 
     lua_getfield(lua, 1, "sinks");
     const lc_input_handle *sinks = lc_to_input(lua, -1);
-    if (lua_toboolean(lua, -1) && (!sinks || pattern->script->inputs[sinks->index].kind != LC_INPUT_FLOATS))
+    if (lua_toboolean(lua, -1) && (!sinks || pattern->script->inputs[sinks->index].kind != LACUNA_INPUT_FLOATS))
         lc_script_fail(lua, "%s: the field `sinks` must be an input of floats, as in sinks = input.floats(\"sinks\")",
                        load->source);
     pattern->sink_input = sinks ? sinks->index : -1;
@@ -124,7 +124,7 @@ static void identify(lc_pattern *pattern) {
     lc_hash hash = lc_hash_format("%llx %llx %d", (unsigned long long)pattern->mask->hash,
                                   (unsigned long long)pattern->score->hash, pattern->sink_input);
     for (int i = 0; i < pattern->script->input_count; i++) {
-        const lc_input_declaration *input = &pattern->script->inputs[i];
+        const lacuna_input_declaration *input = &pattern->script->inputs[i];
         hash = lc_hash_format("%s %s %d %d %d %d %d", hash.text, input->name, (int)input->kind, (int)input->sharing,
                               input->query_block, input->key_block, input->entries);
     }

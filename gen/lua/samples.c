@@ -20,7 +20,7 @@ typedef struct {
     const lacuna_problem *problem;
     lacuna_input *inputs;
     int index, batch;
-    const lc_input_declaration *declared;
+    const lacuna_input_declaration *declared;
 } sampler;
 
 static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -152,7 +152,7 @@ static void fill_mask(const sampler *s, void *data) {
 
 /* By default, distinct random entries. A causal list starts with the query's own block, and names no later one. */
 static void draw_entries(const sampler *s, int head, int64_t row, int32_t *entries, int count) {
-    const lc_input_declaration *list = s->declared;
+    const lacuna_input_declaration *list = s->declared;
     int64_t blocks = divide_up(s->problem->k_len, list->key_block), key = seeded(s, head, row);
     int64_t first_query = s->problem->k_len - s->problem->q_len + row * list->query_block;
     bool causal = lc_script_of(s->lua)->causal_samples[s->index];
@@ -177,8 +177,8 @@ static void read_entries(const sampler *s, int head, int64_t row, int32_t *entri
 }
 
 static int list_heads(const sampler *s) {
-    lc_head_sharing sharing = s->declared->sharing;
-    return sharing == LC_PER_HEAD ? s->problem->heads : sharing == LC_PER_KV_HEAD ? s->problem->kv_heads : 1;
+    lacuna_head_sharing sharing = s->declared->sharing;
+    return sharing == LACUNA_PER_HEAD ? s->problem->heads : sharing == LACUNA_PER_KV_HEAD ? s->problem->kv_heads : 1;
 }
 
 static void fill_list(const sampler *s, void *data) {
@@ -234,16 +234,16 @@ static void fill_segments(const sampler *s, void *data) {
 static char *allocate_for_kind(sampler *s, size_t element_bytes) {
     const lacuna_problem *problem = s->problem;
     switch (s->declared->kind) {
-    case LC_INPUT_SCALAR:
+    case LACUNA_INPUT_SCALAR:
         return allocate(s, 1, 1, 1, element_bytes);
-    case LC_INPUT_SEGMENTS:
+    case LACUNA_INPUT_SEGMENTS:
         return allocate(s, 1, 1, most_offsets(s), element_bytes);
-    case LC_INPUT_FLOATS:
+    case LACUNA_INPUT_FLOATS:
         return allocate(s, 1, 1, problem->heads, element_bytes);
-    case LC_INPUT_LIST:
+    case LACUNA_INPUT_LIST:
         return allocate(s, list_heads(s), divide_up(problem->q_len, s->declared->query_block), s->declared->entries,
                         element_bytes);
-    case LC_INPUT_MASK: {
+    case LACUNA_INPUT_MASK: {
         int64_t drafts = problem->q_len < LARGEST_TREE ? problem->q_len : LARGEST_TREE;
         drafts = lua_istable(s->lua, SAMPLE) ? (int64_t)lua_rawlen(s->lua, SAMPLE) : drafts;
         return allocate(s, 1, drafts, drafts, element_bytes);
@@ -258,10 +258,10 @@ static void fill_inputs(lua_State *lua, void *data) {
         void (*fill)(const sampler *, void *);
         size_t element_bytes;
     } kinds[] = {
-        [LC_INPUT_SCALAR] = {fill_scalar, 4},     [LC_INPUT_FLAGS] = {fill_flags, 1},
-        [LC_INPUT_INTEGERS] = {fill_integers, 4}, [LC_INPUT_SEGMENTS] = {fill_segments, 4},
-        [LC_INPUT_LIST] = {fill_list, 4},         [LC_INPUT_MASK] = {fill_mask, 1},
-        [LC_INPUT_FLOATS] = {fill_floats, 4},
+        [LACUNA_INPUT_SCALAR] = {fill_scalar, 4},     [LACUNA_INPUT_FLAGS] = {fill_flags, 1},
+        [LACUNA_INPUT_INTEGERS] = {fill_integers, 4}, [LACUNA_INPUT_SEGMENTS] = {fill_segments, 4},
+        [LACUNA_INPUT_LIST] = {fill_list, 4},         [LACUNA_INPUT_MASK] = {fill_mask, 1},
+        [LACUNA_INPUT_FLOATS] = {fill_floats, 4},
     };
     sampler *s = data;
     s->lua = lua;

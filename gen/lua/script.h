@@ -33,7 +33,7 @@ struct lc_script {
     char *folder;      /* where `require` finds helpers, with links resolved; NULL if nowhere */
     char **helpers;    /* a stb_ds array of the files that it has read, which ends with NULL unless it is empty */
     int input_count;
-    lc_input_declaration inputs[LACUNA_MAX_INPUTS];
+    lacuna_input_declaration inputs[LACUNA_MAX_INPUTS];
     bool causal_samples[LACUNA_MAX_INPUTS];
     lc_place place; /* with no inputs until lc_script_enter */
 };
@@ -102,10 +102,10 @@ typedef struct {
 } lc_input_handle;
 
 void lc_open_inputs(lua_State *lua);
-const lc_input_handle *lc_to_input(lua_State *lua, int index); /* NULL for any other value. */
-const char *lc_input_usage(const lc_input_declaration *input); /* how to read it, for messages */
-int lc_list_has(lua_State *lua);                               /* list:has(q, k) */
-int lc_mask_at(lua_State *lua);                                /* mask:at(row, column) */
+const lc_input_handle *lc_to_input(lua_State *lua, int index);     /* NULL for any other value. */
+const char *lc_input_usage(const lacuna_input_declaration *input); /* how to read it, for messages */
+int lc_list_has(lua_State *lua);                                   /* list:has(q, k) */
+int lc_mask_at(lua_State *lua);                                    /* mask:at(row, column) */
 
 /* Moves the script to a place, and pushes the `info` argument for it. */
 void lc_script_enter(lua_State *lua, const lc_place *place);

@@ -234,12 +234,13 @@ static const lc_input_handle *handle_of(lc_tracer *t, lc_traced input) {
 static lc_traced index_input(lc_tracer *t, lc_traced input, lc_traced key) {
     static const lc_op segment_ops[] = {LC_SEGMENT, LC_SEGMENT_START, LC_SEGMENT_END};
     const lc_input_handle *handle = handle_of(t, input);
-    lc_input_kind kind = lc_script_of(t->lua)->inputs[handle->index].kind;
-    if (kind == LC_INPUT_SCALAR && lc_same_value(key, lc_traced_string(t, "value", strlen("value"))))
+    lacuna_input_kind kind = lc_script_of(t->lua)->inputs[handle->index].kind;
+    if (kind == LACUNA_INPUT_SCALAR && lc_same_value(key, lc_traced_string(t, "value", strlen("value"))))
         return lc_read_input(t, handle->index, lc_traced_int(0), lc_traced_int(0));
-    if (lc_lua_type(key) == LUA_TSTRING || kind == LC_INPUT_SCALAR || kind == LC_INPUT_LIST || kind == LC_INPUT_MASK)
+    if (lc_lua_type(key) == LUA_TSTRING || kind == LACUNA_INPUT_SCALAR || kind == LACUNA_INPUT_LIST ||
+        kind == LACUNA_INPUT_MASK)
         return index_by_constant(t, input, key);
-    if (kind != LC_INPUT_SEGMENTS)
+    if (kind != LACUNA_INPUT_SEGMENTS)
         return lc_read_input(t, handle->index, lc_traced_int(0), key);
     key = lc_to_integer(t, 0, key, LC_NIL);
     if (key.kind == LC_TRACED_NEVER)
@@ -276,7 +277,7 @@ lc_traced lc_trace_length(lc_tracer *t, int unused, lc_traced value, lc_traced n
         return map_tables(t, value.grid, lc_trace_length, none);
     if (type == LUA_TUSERDATA) {
         int input = handle_of(t, value)->index;
-        lc_expr fence_posts = lc_int(t->graph, lc_script_of(t->lua)->inputs[input].kind == LC_INPUT_SEGMENTS);
+        lc_expr fence_posts = lc_int(t->graph, lc_script_of(t->lua)->inputs[input].kind == LACUNA_INPUT_SEGMENTS);
         return lc_traced_expr(
             lc_binary(t->graph, LC_SUB, lc_make(t->graph, LC_INPUT_COLUMNS, input, 0, NULL), fence_posts));
     }

@@ -54,7 +54,7 @@ static void find_what_mask_ignores(lua_State *lua, scoring *s) {
     s->ignores_head = !mask.isvararg && mask.nparams <= 2;
     s->ignores_sequence = !mask.isvararg && mask.nparams <= 3 && script->input_count == 0;
     for (int i = 0; i < script->input_count; i++)
-        s->ignores_head &= script->inputs[i].sharing == LC_SHARED_BY_HEADS;
+        s->ignores_head &= script->inputs[i].sharing == LACUNA_SHARED_BY_HEADS;
 }
 
 static bool is_held(const lc_scored_row *row) { return row->at.row < row->sequence.queries.count; }
