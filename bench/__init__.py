@@ -1,0 +1,1 @@
+"""Benchmarks of Lacuna beside its peers. docs/performance.md has the method."""
