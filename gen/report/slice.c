@@ -16,8 +16,10 @@ typedef struct {
 /* After a success, the caller frees the samples. */
 static lacuna_status open_slice(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_slice *slice,
                                 opened_slice *out, lacuna_error *err) {
-    if (!pattern || !problem)
-        return lc_fail(err, LACUNA_INVALID, "the pattern or the problem is NULL");
+    if (!pattern || !problem) {
+        lc_fail(err, LACUNA_INVALID, "the pattern or the problem is NULL");
+        return LACUNA_INVALID;
+    }
     *out = (opened_slice){*problem, slice ? *slice : (lacuna_slice){0}};
     out->problem.pattern = pattern->name;
     LC_TRY(lc_problem_complete(&out->problem, err));
