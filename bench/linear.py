@@ -6,7 +6,6 @@ causal attention from 2,048 tokens; a decoding step moves its state at 80% of th
 
 import argparse
 import importlib
-import importlib.util
 import json
 import statistics
 from collections.abc import Callable, Iterable
@@ -72,9 +71,12 @@ def make_arguments(layer: Layer, batch: int, tokens: int, device: str) -> dict[s
 
 def peer_call(layer: Layer, given: dict[str, Any], state: Tensor | None) -> Callable[[], Any] | None:
     """The same recurrence in flash-linear-attention. Its feature map and gates are computed beforehand, untimed."""
-    if layer.peer is None or importlib.util.find_spec("fla") is None:
+    if layer.peer is None:
         return None
-    module = importlib.import_module(f"fla.ops.{layer.peer}")
+    try:
+        module = importlib.import_module(f"fla.ops.{layer.peer}")
+    except ImportError:
+        return None
     function = getattr(module, f"{'chunk' if state is None else 'fused_recurrent'}_{layer.peer}")
     q, k = (given[name].repeat_interleave(layer.heads // layer.groups, 2) for name in "qk")
     if layer.name == "linear":

@@ -61,14 +61,14 @@ static lc_phrase say_tokens(int tokens) {
 
 /* Bytes are marked at powers of 2, and the rest at powers of 10. Returns the axis, widened to its ticks. */
 static axis write_grid(FILE *out, const lc_comparison *comparison, lc_figure figure, axis x) {
-    const double unit = figure == LC_CACHE_BYTES ? 1 : log2(10);
+    const double base = figure == LC_CACHE_BYTES ? 2 : 10, unit = log2(base);
     const axis range = range_of(comparison, figure);
     const int first = (int)floor(range.low / unit), span = (int)fmax(ceil(range.high / unit) - first, 1);
     const int step = (span + MOST_TICKS - 1) / MOST_TICKS, ticks = (span + step - 1) / step;
     for (int tick = 0; tick <= ticks; tick++) {
         const double y = HEIGHT - (double)HEIGHT * tick / ticks;
         fprintf(out, "<path d=\"M0 %.1fh%d\" stroke=\"#ddd\"/>\n", y, WIDTH);
-        write_label(out, -6, y + 4, "end", lc_figures[figure].say(exp2((first + tick * step) * unit)).text);
+        write_label(out, -6, y + 4, "end", lc_figures[figure].say(pow(base, first + tick * step)).text);
     }
     for (int i = 0; i < comparison->tokens.count; i += (comparison->tokens.count + MOST_TICKS - 1) / MOST_TICKS) {
         const double at = place_on(x, comparison->tokens.values[i], WIDTH);

@@ -138,8 +138,10 @@ static void take_layer_defaults(const lc_options *options, lc_job *job) {
     lacuna_pattern_info(job->pattern, &details);
     if (details.is_layer && !(options->given & (LC_TAKES(OPERATION) | LC_TAKES(BACKWARD))))
         job->problem.operation = LACUNA_LINEAR;
-    if (details.usual_dim && !options->dim)
+    if (details.usual_dim && !options->dim) {
         job->problem.dim = details.usual_dim;
+        job->problem.value_dim = options->value_dim ? options->value_dim : DEFAULT_DIM;
+    }
 }
 
 static lacuna_status list_pattern_jobs(const lc_options *options, lc_job_list *list, lacuna_error *err) {

@@ -7,7 +7,7 @@
 
 enum { THREADS = 128, TILE_SIDE = 64 };
 
-lc_job lc_attention_job_of(const lc_job *job) {
+static lc_job attention_job_of(const lc_job *job) {
     lc_job attention = *job;
     attention.problem.operation = LACUNA_ATTENTION;
     attention.problem.k_len = job->pattern->layer->compressed_keys;
@@ -15,12 +15,12 @@ lc_job lc_attention_job_of(const lc_job *job) {
 }
 
 static lacuna_status list_choices(const lc_job *job, lc_choices **out, lacuna_error *err) {
-    lc_job attention = lc_attention_job_of(job);
+    lc_job attention = attention_job_of(job);
     return lc_attention.list_choices(&attention, out, err);
 }
 
 static lacuna_status generate(const lc_job *job, const lc_variant *variant, lc_program *program, lacuna_error *err) {
-    lc_job attention = lc_attention_job_of(job);
+    lc_job attention = attention_job_of(job);
     LC_TRY(lc_attention.generate(&attention, variant, program, err));
 
     const lc_layer *layer = job->pattern->layer;

@@ -18,7 +18,7 @@ typedef struct {
 static token_cost cost_of_chunks(const lc_recurrence *r) {
     const lc_target *target = r->job->target;
     double chunk = KNOB(CHUNK), features = r->shape.state_columns, warps = r->threads / 32.0;
-    double rows = warps * KNOB(WARP_SLICE), score_blocks = r->decays_keys ? 5.5 : (chunk / 16 + 1) / 2;
+    double rows = KNOB(SLICE) + 16 * r->layer->normalised, score_blocks = r->decays_keys ? 5.5 : (chunk / 16 + 1) / 2;
     double flops = 4 * rows * features + 32 * score_blocks * features + rows * (chunk + 16);
     double shared_bytes = warps * (4 * features + chunk) + 16 * rows + 4 * features * (1 + score_blocks);
     double preparing = r->decays_keys ? 30 * features / 32 : 0; /* instructions of a warp, as are the next */

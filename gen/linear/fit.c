@@ -6,13 +6,17 @@
 
 #define KNOB(name) (r->knobs.values[LC_KNOB_##name])
 
-enum { TILE_ALIGNMENT = 128, RESERVED_SHARED_BYTES = 1024, MOST_WARPS_PER_SM = 48, MOST_BLOCKS_PER_SM = 16 };
+enum {
+    PIECE_BYTES = 32,
+    TILE_ALIGNMENT = 128,
+    RESERVED_SHARED_BYTES = 1024,
+    MOST_WARPS_PER_SM = 48,
+    MOST_BLOCKS_PER_SM = 16
+};
 
 /* The compiler fits the counts below into a block that has no limit but its own. For more blocks it wants this margin.
  */
 enum { EASE = 28 };
-
-static int tile_bytes(int rows, int row_bytes) { return MAX(rows * row_bytes, TILE_ALIGNMENT); }
 
 static int stages_bytes(const lc_recurrence *r) {
     int chunk = KNOB(CHUNK), features = r->shape.state_columns;
@@ -21,8 +25,8 @@ static int stages_bytes(const lc_recurrence *r) {
                                                                     : 0;
     int gate_bytes = gate_columns * (r->job->problem.options & LACUNA_FLOAT32_GATE ? 4 : 2);
     int out_gate_bytes = r->template == LC_SCAN && r->shape.out_gate_columns ? 2 * KNOB(SLICE) : 0;
-    return KNOB(STAGES) * (chunk * (4 * features + 2 * KNOB(SLICE)) + tile_bytes(chunk, gate_bytes) +
-                           tile_bytes(chunk, out_gate_bytes));
+    return KNOB(STAGES) * (chunk * (4 * features + 2 * KNOB(SLICE)) + MAX(chunk * gate_bytes, TILE_ALIGNMENT) +
+                           chunk * out_gate_bytes);
 }
 
 static const char *fit_chunks(lc_recurrence *r, int *registers) {
@@ -33,12 +37,15 @@ static const char *fit_chunks(lc_recurrence *r, int *registers) {
         return "a warp takes 16 or 32 value channels of the slice";
     if (r->decays_keys && chunk > 32)
         return "a decay that differs among key channels takes chunks of at most 32";
-    r->threads = 32 * (KNOB(SLICE) / KNOB(WARP_SLICE) + r->layer->normalised);
+    int warps = KNOB(SLICE) / KNOB(WARP_SLICE), normaliser_parts = r->layer->normalised * warps;
+    r->threads = 32 * warps;
     bool reuses_gate = lc_layer_reads(r->layer, LC_AT_KEY_GATE) && !(r->job->problem.options & LACUNA_FLOAT32_GATE);
     int level_bytes = ((chunk == 16 ? 6 : 7) - reuses_gate) * chunk * 2 * features;
     int decay_bytes = r->decays_keys ? level_bytes + 8 * features : 40 * chunk;
-    r->shared_bytes = stages_bytes(r) + 2 * chunk * chunk + 4 * chunk * (KNOB(SLICE) + 4) + decay_bytes;
-    *registers = bands * features / 2 + MAX(bands * chunk / 2 + 48, r->decays_keys ? 4 * chunk + 40 : 0);
+    r->shared_bytes = stages_bytes(r) + 2 * chunk * chunk + 4 * chunk * (KNOB(SLICE) + normaliser_parts / 8 * 8 + 4) +
+                      decay_bytes + PIECE_BYTES;
+    *registers = bands * features / 2 + r->layer->normalised * 4 * howmany(features / 16, warps) +
+                 MAX(bands * chunk / 2 + 48, r->decays_keys ? 4 * chunk + 40 : 0);
     return NULL;
 }
 

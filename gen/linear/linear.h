@@ -38,8 +38,7 @@ void lc_recurrence_work(const lc_layer *layer, const lacuna_problem *problem, do
 /* Writes the structs that templates/linear/layer.cuh describes. */
 void lc_emit_layer(FILE *out, const lc_pattern *pattern, const lacuna_problem *problem);
 
-/* A layer that compresses its keys, and the job of the attention that follows. */
+/* A layer that compresses its keys. */
 extern const lc_operation lc_compressed_attention;
-lc_job lc_attention_job_of(const lc_job *job);
 
 #endif

@@ -3,8 +3,10 @@
 #include <math.h>
 #include <stb_ds.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "gen/attention/attention.h"
+#include "gen/linear/layer.h"
 #include "runtime/error.h"
 #include "runtime/problem.h"
 #include "tuner/lacuna_compiler.h"
@@ -105,6 +107,23 @@ static lacuna_status add_passes(cJSON *report, const lc_job *job, const lc_varia
     return status;
 }
 
+static void add_kernel_names(cJSON *report, const lc_manifest *manifest) {
+    char names[LC_MAX_LAUNCHES * (LC_NAME_BYTES + 2)] = "";
+    for (int i = 0; i < manifest->launch_count; i++)
+        snprintf(strchr(names, '\0'), LC_NAME_BYTES + 2, "%s%s", i ? ", " : "", manifest->launches[i].entry);
+    cJSON_AddStringToObject(report, "kernels", names);
+}
+
+static void add_layer(cJSON *report, const lc_job *job) {
+    char description[128];
+    lc_describe_layer(job->pattern->layer, description, sizeof description);
+    const lacuna_layer_shape shape = lc_layer_shape(job->pattern->layer, &job->problem);
+    cJSON_AddStringToObject(report, "layer", description);
+    cJSON_AddNumberToObject(report, "state_rows", shape.state_rows);
+    cJSON_AddNumberToObject(report, "state_columns", shape.state_columns);
+    cJSON_AddNumberToObject(report, "gate_columns", shape.gate_columns);
+}
+
 static lacuna_status add_memory(cJSON *report, const lc_job *job, const lc_variant *variant, lacuna_error *err) {
     lc_program *program;
     LC_TRY(lc_generate(job->pattern, &job->problem, job->target, variant, &program, err));
@@ -114,6 +133,7 @@ static lacuna_status add_memory(cJSON *report, const lc_job *job, const lc_varia
         shared_bytes = fmax(shared_bytes, manifest->launches[i].shared_bytes);
     int64_t sizes[LC_SIZE_COUNT];
     lc_typical_sizes(&job->problem, job->target->sm_count, sizes);
+    add_kernel_names(report, manifest);
     add_count(report, "launches", manifest->launch_count);
     add_count(report, "shared_bytes", shared_bytes);
     add_count(report, "workspace_bytes", (double)lc_lay_out_workspace(manifest, sizes).bytes);
@@ -166,6 +186,8 @@ static lacuna_status fill_report(cJSON *report, const lc_job *job, const char *v
     LC_TRY(add_memory(report, job, &variant, err));
     if (job->problem.operation == LACUNA_ATTENTION)
         LC_TRY(add_passes(report, job, &variant, err));
+    if (job->problem.operation == LACUNA_LINEAR)
+        add_layer(report, job);
     return add_floor(report, job, err);
 }
 

@@ -72,11 +72,11 @@ template <bool OUTPUTS> DEVICE void run_piece(const lc_params &params, const Pie
         _Pragma("unroll(FEATURES <= 32 ? 2 : 1)") for (int t = 0; t < count; t++) {
             const Token token = {0, VALUE_GATE ? load_float<GATE_BYTES>(stage.gate.at(t, column))
                                                : step_gate(call, piece.entry, row + t, piece.head)};
-            const float v = load_float<2>(stage.v.at(t, column));
+            const float v = load_float<2>(stage.values[0].at(t, column));
             const float read = state.advance(token, write(token) * v, shared.q[t], shared.k[t]);
             if (OUTPUTS)
                 write_output<1>(place, piece.entry, row + t, {read}, 0, {v},
-                                {OUT_GATE ? load_float<2>(stage.z.at(t, column)) : 0});
+                                {OUT_GATE ? load_float<2>(stage.values[STAGES_OUT_GATE].at(t, column)) : 0});
         }
     });
     float *to = row_after<OUTPUTS>(params, piece, value);

@@ -5,31 +5,30 @@
 
 constexpr int GATE_COLUMNS = KEY_GATE ? FEATURES : VALUE_GATE ? SLICE : 0; // a gate for each step is not staged
 
-constexpr int LOADERS = THREADS - 32 * NORMALISED; // a power of two
+constexpr bool STAGES_OUT_GATE = CELL_DECAY && OUT_GATE;
 
 typedef Tile<CHUNK, FEATURES> FeatureTile;
 
 // Rows past the end of the piece are zero.
 struct Stage {
     FeatureTile q, k;
-    Tile<CHUNK, SLICE> v;
+    Tile<CHUNK, SLICE> values[1 + STAGES_OUT_GATE]; // v, then the out_gate
     Tile<CHUNK, GATE_COLUMNS, GATE_BYTES> gate;
-    Tile<CHUNK, CELL_DECAY && OUT_GATE ? SLICE : 0> z;
 };
 
 template <bool OUTPUTS> DEVICE void start_loading(const lc_params &params, const Piece &piece, int row, Stage &stage) {
     const lacuna_call &call = params.call;
     const auto load = [&](auto &tile, const lacuna_tensor &tensor, int head, int column) {
-        tile.template start_copy<LOADERS>(tensor, piece.entry, row, head, column, piece.end - row);
+        tile.template start_copy<THREADS>(tensor, piece.entry, row, head, column, piece.end - row);
     };
-    if (row < piece.end && (!NORMALISED || thread_index() < LOADERS)) {
+    if (row < piece.end) {
         load(stage.k, features_of(params, false), piece.head / HEAD_RATIO, 0);
-        load(stage.v, call.v, piece.head, piece.first_value);
+        load(stage.values[0], call.v, piece.head, piece.first_value);
         load(stage.gate, call.gate, piece.head, VALUE_GATE ? piece.first_value : 0);
-        if (OUTPUTS) {
+        if (OUTPUTS)
             load(stage.q, features_of(params, true), piece.head / HEAD_RATIO, 0);
-            load(stage.z, call.out_gate, piece.head, piece.first_value);
-        }
+        if (OUTPUTS && STAGES_OUT_GATE)
+            load(stage.values[STAGES_OUT_GATE], call.out_gate, piece.head, piece.first_value);
     }
     commit_copies();
 }

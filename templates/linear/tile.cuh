@@ -12,12 +12,12 @@ template <int HEIGHT, int COLUMNS, int BYTES = 2> struct alignas(128) Tile {
         return bytes + Layout::offset(row, column * BYTES / 16) + column * BYTES % 16;
     }
 
-    // Starts to copy `count` rows of a tensor, and zeros after them. The block's first LOADERS threads call it.
-    template <int LOADERS>
+    // Starts to copy `count` rows of a tensor, and zeros after them. The whole block calls it.
+    template <int THREADS>
     DEVICE void start_copy(const lacuna_tensor &tensor, int entry, int first_row, int head, int first_column,
                            int count) {
         if constexpr (COLUMNS > 0) {
-            constexpr int AT_ONCE = LOADERS / Layout::CHUNKS;
+            constexpr int AT_ONCE = THREADS / Layout::CHUNKS;
             const int thread = thread_index(), row = thread / Layout::CHUNKS, chunk = thread % Layout::CHUNKS;
             const char *from = row_at<BYTES>(tensor, entry, first_row + row, head) + first_column * BYTES + chunk * 16;
             UNROLL
