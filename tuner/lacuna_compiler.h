@@ -238,6 +238,66 @@ LACUNA_API lacuna_status lacuna_db_export(const char *path, const lacuna_selecti
                                           lacuna_error *err);
 LACUNA_API lacuna_status lacuna_db_import(const char *path, const char *text, int *count, lacuna_error *err);
 
+/* ---- Rings: one sequence across several GPUs ---- */
+
+typedef enum {
+    LACUNA_CONTIGUOUS, /* rank p of P holds chunk p of P */
+    LACUNA_ZIGZAG,     /* chunks p and 2P - 1 - p of 2P */
+    LACUNA_STRIPED,    /* tokens p, p + P, p + 2P and so on */
+} lacuna_sharding;
+
+enum { LACUNA_MAX_RANKS = 4096 };
+
+typedef struct {
+    lacuna_sharding sharding;
+    int32_t ranks, rank;
+} lacuna_ring;
+
+/* A rank's rows are the numbers of pieces[0], then those of pieces[1]. Number i is the token phase + stride * i. */
+typedef struct {
+    int32_t rows, phase, stride;
+    lacuna_range pieces[2];
+} lacuna_shard;
+
+/* Where the length does not divide evenly, the first chunks have one more token. A shard may be empty. */
+LACUNA_API lacuna_status lacuna_ring_shard(const lacuna_ring *ring, int32_t tokens, lacuna_shard *out,
+                                           lacuna_error *err);
+
+/* Rows of the sender's shard of k and v, in order. In the backward pass their gradients travel the other way. */
+typedef struct {
+    int32_t peer, rows, range_count;
+    const lacuna_range *ranges;
+} lacuna_ring_transfer;
+
+/* One run of a plan. Rows of `keys` that were not sent are hidden by the pattern, but must be finite: zero them. */
+typedef struct {
+    lacuna_range queries, keys;     /* rows of this rank's shard, and of the shard of the step's receive.peer */
+    int32_t query_first, key_first; /* for queries.first and keys.first; the totals are the whole lengths */
+    /* No earlier call has any of these queries, or no earlier call of the step any of these keys. A result for those
+     * rows can then be written in place. Otherwise it must be merged or added. */
+    bool first_for_queries, first_for_keys;
+} lacuna_ring_call;
+
+/* In step t, rank p attends to the keys of rank p - t, and rank p + t to its own. Step 0 transfers nothing. */
+typedef struct {
+    lacuna_ring_transfer send, receive;
+    int32_t stripe; /* the value of the input "ring.stripe", if the shards are striped */
+    int32_t call_count;
+    lacuna_ring_call calls[4];
+} lacuna_ring_step;
+
+/* Gives one rank's `ranks` steps for the problem's batch, heads, q_len and k_len, which are the whole lengths. `inputs`
+ * are in host memory and must be alike on all ranks; with NULL the schedule holds for any data, and may send more.
+ * The calls of striped shards need a plan of the same pattern with the setting "ring.stripes=RANKS". */
+LACUNA_API lacuna_status lacuna_ring_schedule(const lacuna_pattern *pattern, const lacuna_problem *problem,
+                                              const lacuna_input *inputs, const lacuna_ring *ring,
+                                              lacuna_ring_step **steps, lacuna_error *err);
+LACUNA_API void lacuna_ring_schedule_free(lacuna_ring_step *steps); /* Accepts NULL. */
+
+/* Each rank's work and traffic under each sharding, and the best of them, as JSON. NULL inputs mean the samples. */
+LACUNA_API lacuna_status lacuna_ring_explain(const lacuna_pattern *pattern, const lacuna_problem *problem,
+                                             const lacuna_input *inputs, int ranks, char **json, lacuna_error *err);
+
 /* ---- Models ---- */
 
 typedef struct {

@@ -1,5 +1,6 @@
 /* Asking the interpreter about one pair. Its answers are what a pattern means. */
 #include "gen/lua/script.h"
+#include "gen/ring/stripes.h"
 
 static void push_position(lua_State *lua, int info, int64_t q, int64_t k) {
     lua_pushinteger(lua, q);
@@ -9,6 +10,8 @@ static void push_position(lua_State *lua, int info, int64_t q, int64_t k) {
 }
 
 int64_t lc_ask_mask(lua_State *lua, int mask, int info, int64_t q, int64_t k) {
+    if (!lc_unstripe(lc_script_of(lua), &q, &k))
+        return 0;
     if (lua_isnil(lua, mask))
         return 1;
     lua_pushvalue(lua, mask);
@@ -23,7 +26,7 @@ int64_t lc_ask_mask(lua_State *lua, int mask, int info, int64_t q, int64_t k) {
 }
 
 double lc_ask_score(lua_State *lua, int score, int info, double s, int64_t q, int64_t k) {
-    if (lua_isnil(lua, score))
+    if (lua_isnil(lua, score) || !lc_unstripe(lc_script_of(lua), &q, &k))
         return s;
     lua_pushvalue(lua, score);
     lua_pushnumber(lua, s);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "gen/lua/script.h"
+#include "gen/ring/stripes.h"
 
 /* Tables in the registry. The first three map a name to text. */
 #define KEY_SETTINGS "lacuna.settings"
@@ -230,6 +231,8 @@ void lc_open_parameters(lua_State *lua, const char *settings) {
         lua_pop(lua, 2);
         settings += bytes;
     }
+    if (push_entry(lua, KEY_SETTINGS, LC_STRIPES_SETTING)) /* No script asks for it, and all accept it. */
+        pop_entry(lua, KEY_VALUES, LC_STRIPES_SETTING);
 }
 
 /* Refuses a key of the table below the top that the table on top lacks, and pops both. */

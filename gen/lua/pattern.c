@@ -4,6 +4,7 @@
 
 #include "gen/linear/script.h"
 #include "gen/lua/probe.h"
+#include "gen/ring/stripes.h"
 #include "runtime/error.h"
 
 /* The sizes of the samples that the check reads. */
@@ -159,6 +160,8 @@ static lacuna_status load_pattern(const char *source, const char *path, const ch
     if (status == LACUNA_OK && !pattern->layer)
         status = lc_script_protect(pattern->script, compile, &load, err);
     lc_sample_inputs_free(load.inputs);
+    if (status == LACUNA_OK)
+        status = lc_apply_stripes_setting(pattern, err);
     if (status != LACUNA_OK) {
         lc_pattern_free(pattern);
         return status;

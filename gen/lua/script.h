@@ -35,6 +35,7 @@ struct lc_script {
     int input_count;
     lacuna_input_declaration inputs[LACUNA_MAX_INPUTS];
     bool causal_samples[LACUNA_MAX_INPUTS];
+    int stripes;    /* if not 0, it is asked about numbers in striped shards; see gen/ring/stripes.h */
     lc_place place; /* with no inputs until lc_script_enter */
 };
 
