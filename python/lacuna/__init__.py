@@ -1,5 +1,6 @@
 """Sparse attention for PyTorch, compiled from masks written in Lua."""
 
+from lacuna import ring
 from lacuna._attention import attention
 from lacuna._cache import Cache, append
 from lacuna._library import LacunaError, PatternError
@@ -8,6 +9,7 @@ from lacuna._merge import merge
 from lacuna._pattern import Pattern, Picture, shipped_patterns
 from lacuna._plans import Plan, compile_count, loaded_plans, set_database
 from lacuna._tune import Trial, tune
+from lacuna.ring import ring_attention
 from lacuna.linear import linear_attention
 
 __all__ = [
@@ -25,6 +27,8 @@ __all__ = [
     "linear_attention",
     "loaded_plans",
     "merge",
+    "ring",
+    "ring_attention",
     "set_database",
     "shipped_patterns",
     "tune",

@@ -25,6 +25,7 @@ FLOAT32_OUT, FP8_CACHE, ROLLING_CACHE, DROPOUT, DETERMINISTIC, PINNED, MIXED_BAT
 FLOAT32_GATE = 128
 INPUT_SCALAR, INPUT_FLAGS, INPUT_INTEGERS, INPUT_SEGMENTS, INPUT_LIST, INPUT_MASK, INPUT_FLOATS = range(7)
 SHARED_BY_HEADS, PER_KV_HEAD, PER_HEAD = range(3)
+CONTIGUOUS, ZIGZAG, STRIPED = range(3)
 
 
 def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
@@ -183,6 +184,28 @@ class Tuning(Structure):
     _fields_ = _fields(
         (DeviceInfo, "gpu"), (c_double, "flops bytes"), (c_int, "trial_count"), (POINTER(Trial), "trials")
     )
+
+
+class Ring(Structure):
+    _fields_ = _fields((c_int, "sharding"), (c_int32, "ranks rank"))
+
+
+class Shard(Structure):
+    _fields_ = _fields((c_int32, "rows phase stride"), (Range * 2, "pieces"))
+
+
+class RingTransfer(Structure):
+    _fields_ = _fields((c_int32, "peer rows range_count"), (POINTER(Range), "ranges"))
+
+
+class RingCall(Structure):
+    _fields_ = _fields(
+        (Range, "queries keys"), (c_int32, "query_first key_first"), (c_bool, "first_for_queries first_for_keys")
+    )
+
+
+class RingStep(Structure):
+    _fields_ = _fields((RingTransfer, "send receive"), (c_int32, "stripe call_count"), (RingCall * 4, "calls"))
 
 
 class Layer(Structure):
