@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/print.h"
 #include "cli/problems.h"
+#include "cli/ring.h"
 #include "runtime/error.h"
 
 static void print_pass(const cJSON *pass, int number) {
@@ -70,7 +71,7 @@ static lacuna_status explain(const lc_options *options, const lc_job *job, lacun
 }
 
 static lacuna_status run(const lc_options *options, lacuna_error *err) {
-    return lc_with_one_job(options, explain, err);
+    return lc_with_one_job(options, options->ranks ? lc_explain_ring : explain, err);
 }
 
 const lc_command lc_explain_command = {
@@ -81,9 +82,10 @@ const lc_command lc_explain_command = {
         "them dense. Computed pairs are the area of the tiles that run. Nothing is compiled or timed.\n\n"
         "Examples:\n"
         "  lacuna explain strided --tokens 32k\n"
+        "  lacuna explain streaming --tokens 1m --ranks 8\n"
         "  lacuna explain my_mask.lua --queries 1 --batch 64 --arch sm_89 --json",
     .usage = "PATTERN",
     .most_arguments = 1,
-    .options = LC_TAKES_PROBLEM | LC_TAKES(ARCH) | LC_TAKES(VARIANT) | LC_TAKES(JSON),
+    .options = LC_TAKES_PROBLEM | LC_TAKES(ARCH) | LC_TAKES(VARIANT) | LC_TAKES(RANKS) | LC_TAKES(JSON),
     .run = run,
 };

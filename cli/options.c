@@ -54,6 +54,7 @@ static const option_row rows[LC_OPTION_COUNT] = {
     [LC_OPTION_ARCH] = {"arch", "ARCH", ARCHS, AT(arch), "Such as sm_80 (default: this machine's GPU, or sm_90)"},
     [LC_OPTION_VARIANT] = {"variant", "TEXT", TEXT, AT(variant),
                            "Use this lowering and these knobs, as tune prints them"},
+    [LC_OPTION_RANKS] = {"ranks", "P", SIZE, AT(ranks), "Compare the ways to share the sequence among a ring of P GPUs"},
     [LC_OPTION_MODEL] = {"model", "CONFIG", TEXT, AT(model), "Cover each distinct layer of a Hugging Face config.json"},
     [LC_OPTION_TENSOR_PARALLEL] = {"tensor-parallel", "N", SIZE, AT(tensor_parallel),
                                    "Divide the model's heads among N GPUs"},

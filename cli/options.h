@@ -28,6 +28,7 @@ typedef enum {
     LC_OPTION_PINNED,
     LC_OPTION_ARCH,
     LC_OPTION_VARIANT,
+    LC_OPTION_RANKS,
     LC_OPTION_MODEL,
     LC_OPTION_TENSOR_PARALLEL,
     LC_OPTION_JOBS,
@@ -87,7 +88,7 @@ typedef struct {
     uint32_t problem_options;
 
     const char *variant, *model, *jobs, *png, *svg, *input, *output, *db;
-    int32_t tensor_parallel, head, size, candidates, device;
+    int32_t ranks, tensor_parallel, head, size, candidates, device;
     double scale, deadline_s;
     bool dry_run, random, reference, check, again, all, no_run, json;
     lc_strings gpus, patterns, scripts;

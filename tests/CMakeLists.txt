@@ -23,6 +23,7 @@ lacuna_add_tests(expr lacuna_gen)
 lacuna_add_tests(sim/tests lacuna_sim CUDA::nvrtc m)
 target_compile_definitions(test_sim_tests PRIVATE KERNEL_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/sim/tests/kernels")
 lacuna_add_tests(model lacuna_gen)
+lacuna_add_tests(ring lacuna_test_support)
 lacuna_add_tests(kernels lacuna_test_support)
 
 lacuna_add_tests(runtime lacuna_test_support lacuna_sim)

@@ -1,0 +1,63 @@
+"""Rings of processes on loopback, and what needs no ring: explanations and the benchmark."""
+
+import json
+import re
+import runpy
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+from support import DEVICE, DIM, HEADS, KV_HEADS, integers, run_python
+
+import lacuna
+
+ROOT = Path(__file__).parents[2]
+
+
+def torchrun(processes, script, *arguments):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launch = f"-m torch.distributed.run --nproc-per-node {processes} --master-addr 127.0.0.1 --master-port {port}"
+    return run_python(*launch.split(), script, *arguments, GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
+
+
+def test_the_example_matches_one_process():
+    lines = torchrun(4, ROOT / "python/examples/ring.py", "--check").splitlines()
+    assert [line.split(":")[0] for line in lines] == ["causal", "window with sinks", "packed documents", "LongNet"]
+    assert all(line.endswith("matches one process") for line in lines)
+
+
+def test_a_ring_of_three():
+    script = Path(__file__).with_name("ring_ranks.py")
+    checks = re.findall(r"^def (check_\w+)", script.read_text(), re.MULTILINE)
+    assert re.findall(r"^check_\w+", torchrun(3, script), re.MULTILINE) == checks
+
+
+def test_explain_counts_work_and_traffic():
+    row_bytes = 8 * 256 * 2
+    for tokens in (1 << 15, 1 << 17):
+        report = lacuna.ring.explain("sliding_window", tokens, 8, kv_heads=8, window=1024)
+        best = report["shardings"][report["best"]]
+        assert [rank["sent_bytes"] for rank in best["ranks"]] == [1023 * row_bytes] * 7 + [0]
+        assert sum(rank["pairs"] for rank in best["ranks"]) == 32 * (1024 * tokens - 1023 * 512)
+    report = lacuna.ring.explain("documents", 64, 2, kv_heads=8, backward=True, documents=integers(0, 29, 64))
+    assert [rank["sent_bytes"] for rank in report["shardings"]["contiguous"]["ranks"]] == [3 * row_bytes, 6 * row_bytes]
+    with pytest.raises(lacuna.LacunaError, match="from 1 to 4096 ranks"):
+        lacuna.ring.explain("causal", 64, 0)
+
+
+def test_the_benchmark_times_each_rank_and_projects(tmp_path, monkeypatch, capsys):
+    bench = runpy.run_path(str(ROOT / "bench/ring.py"))
+    span = bench["Span"]
+    assert bench["project"]([[span(1, 0), span(2, 50e6)], [span(1, 0), span(0.5, 150e6)]], 50) == 4
+
+    sizes = f"--tokens 24 --ranks 3 --heads {HEADS} --kv-heads {KV_HEADS} --dim {DIM} --dtype float16 --repeats 1"
+    options = f"--patterns causal --backward --device {DEVICE} {sizes} --json".split()
+    monkeypatch.setattr(sys, "argv", ["ring.py", *options, str(tmp_path / "ring.json")])
+    bench["main"]()
+    (result,) = json.loads((tmp_path / "ring.json").read_text())["results"]
+    assert len(result["rank_ms"]) == 3
+    assert min(result["projected_ms"].values()) >= max(result["rank_ms"]) > 0
+    assert "projections, not measurements" in capsys.readouterr().out
