@@ -73,7 +73,9 @@ class Stopwatch:
                 torch.cuda.synchronize()
             pairs = itertools.pairwise(self._marks)
             runs.append([Span(a.elapsed_time(b) if self._on_gpu else (b - a) * 1e3, n) for (a, n), (b, _) in pairs])
-        return [Span(statistics.median(x.work_ms for x in same), same[0].link_bytes) for same in zip(*runs[1:], strict=True)]
+        return [
+            Span(statistics.median(x.work_ms for x in same), same[0].link_bytes) for same in zip(*runs[1:], strict=True)
+        ]
 
 
 def project(ranks: Sequence[Sequence[Span]], gigabytes_per_second: float) -> float:
@@ -159,7 +161,9 @@ def main() -> None:
             results.append(result)
     if options.json:
         with options.json:
-            json.dump({"gpu": gpu, "tokens": options.tokens, "backward": options.backward, "results": results}, options.json)
+            json.dump(
+                {"gpu": gpu, "tokens": options.tokens, "backward": options.backward, "results": results}, options.json
+            )
 
 
 if __name__ == "__main__":

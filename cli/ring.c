@@ -16,10 +16,9 @@ static void print_ranks(const cJSON *sharding) {
     int number = 0;
     printf("\nWith %s shards:\n", sharding->string);
     LC_TABLE_ROW(&table, ">rank", ">pairs", ">sent", ">received", ">calls", ">merged rows");
-    cJSON_ArrayForEach(rank, ranks)
-        LC_TABLE_ROW(&table, lc_say_count(number++).text, say_count(rank, "pairs").text,
-                     say_bytes(rank, "sent_bytes").text, say_bytes(rank, "received_bytes").text,
-                     say_count(rank, "calls").text, say_count(rank, "merged_rows").text);
+    cJSON_ArrayForEach(rank, ranks) LC_TABLE_ROW(
+        &table, lc_say_count(number++).text, say_count(rank, "pairs").text, say_bytes(rank, "sent_bytes").text,
+        say_bytes(rank, "received_bytes").text, say_count(rank, "calls").text, say_count(rank, "merged_rows").text);
     lc_table_print(&table);
 }
 

@@ -73,8 +73,15 @@ static int64_t count_row(counter *c) {
     return count;
 }
 
+typedef struct {
+    int64_t pairs, empty_rows;
+    int64_t times;         /* the sequences and heads that each one counted stands for */
+    lc_row_counter *visit; /* may be NULL */
+    void *data;
+} tally;
+
 /* Counts one head of one sequence, and sets the bit of each row that sees a key. */
-static int64_t count_pass(counter *c, uint64_t *seen) {
+static int64_t count_pass(counter *c, const tally *t, uint64_t *seen) {
     lc_host *host = c->host;
     int64_t pairs = 0, tiles = lc_tape_run(c->tapes.tiles, &host->point, LC_EVERYTHING)->integer;
     for (int residue = 0; residue < c->pass->view.residues; residue++)
@@ -85,29 +92,32 @@ static int64_t count_pass(counter *c, uint64_t *seen) {
                     row = lc_get(host, LC_Q) - lc_get(host, LC_ROW_BEGIN);
             if (count > 0)
                 seen[row / 64] |= UINT64_C(1) << row % 64;
+            if (count > 0 && t->visit)
+                t->visit(row, (double)count * (double)t->times, t->data);
             pairs += count;
         }
     return pairs;
 }
 
-/* Adds one head of one sequence, `times` over. Returns false if the sum overflows. */
-static bool add_slice(lc_host *host, int64_t times, int64_t *pairs, int64_t *empty_rows) {
+/* Adds one head of one sequence. Returns false if the sum overflows. */
+static bool add_slice(lc_host *host, tally *t) {
     int64_t empty = lc_get(host, LC_Q_LEN), words = empty / 64 + 1, found = 0;
     uint64_t *seen = calloc(words, sizeof *seen);
     for (int i = 0; i < arrlen(host->lowering->passes); i++) {
         counter c = {&host->lowering->passes[i], lc_pass_tapes_new(&host->lowering->passes[i]), host};
-        found += count_pass(&c, seen);
+        found += count_pass(&c, t, seen);
         lc_pass_tapes_free(&c.tapes);
     }
     for (int64_t i = 0; i < words; i++)
         empty -= __builtin_popcountll(seen[i]);
     free(seen);
-    return !__builtin_mul_overflow(found, times, &found) && !__builtin_add_overflow(*pairs, found, pairs) &&
-           !__builtin_mul_overflow(empty, times, &empty) && !__builtin_add_overflow(*empty_rows, empty, empty_rows);
+    return !__builtin_mul_overflow(found, t->times, &found) && !__builtin_add_overflow(t->pairs, found, &t->pairs) &&
+           !__builtin_mul_overflow(empty, t->times, &empty) &&
+           !__builtin_add_overflow(t->empty_rows, empty, &t->empty_rows);
 }
 
-lacuna_status lc_count_slice(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
-                             int batch, int head, int64_t *pairs, int64_t *empty_rows, lacuna_error *err) {
+static lacuna_status count_slices(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
+                                  int batch, int head, tally *t, lacuna_error *err) {
     lc_lowering *lowering = lc_lower_with(pattern, &lc_boxes, false, true);
     lowering = lowering ? lowering : lc_lower_with(pattern, &lc_plain, false, true);
     lc_host host;
@@ -119,18 +129,31 @@ lacuna_status lc_count_slice(const lc_pattern *pattern, const lacuna_problem *pr
                      : lc_uses(pattern->mask, LC_KV_HEAD)         ? ratio
                                                                   : problem->heads;
     bool fits = true;
-    *pairs = *empty_rows = 0;
+    t->times = (int64_t)like_batches * like_heads;
     for (int b = batch < 0 ? 0 : batch; b < (batch < 0 ? problem->batch : batch + 1); b += like_batches)
         for (int h = head < 0 ? 0 : head; h < (head < 0 ? problem->heads : head + 1); h += like_heads) {
             lc_set(&host, LC_BATCH, b);
             lc_set(&host, LC_HEAD, h);
             lc_set(&host, LC_KV_HEAD, h / ratio);
-            fits &= add_slice(&host, (int64_t)like_batches * like_heads, pairs, empty_rows);
+            fits &= add_slice(&host, t);
         }
     lc_host_close(&host);
     lc_lowering_free(lowering);
     return fits ? LACUNA_OK
                 : lc_fail(err, LACUNA_INVALID, "'%s' has more than 2^63 pairs at these sizes", pattern->name);
+}
+
+lacuna_status lc_count_slice(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
+                             int batch, int head, int64_t *pairs, int64_t *empty_rows, lacuna_error *err) {
+    tally t = {0};
+    lacuna_status status = count_slices(pattern, problem, inputs, batch, head, &t, err);
+    *pairs = t.pairs, *empty_rows = t.empty_rows;
+    return status;
+}
+
+lacuna_status lc_count_rows(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
+                            lc_row_counter *visit, void *data, lacuna_error *err) {
+    return count_slices(pattern, problem, inputs, -1, -1, &(tally){.visit = visit, .data = data}, err);
 }
 
 lacuna_status lc_count_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,

@@ -80,6 +80,11 @@ lacuna_status lc_count_pairs(const lc_pattern *pattern, const lacuna_problem *pr
 lacuna_status lc_count_slice(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
                              int batch, int head, int64_t *pairs, int64_t *empty_rows, lacuna_error *err);
 
+/* The same pairs by row, which counts from the first query. A row may be visited many times, or never. */
+typedef void lc_row_counter(int64_t row, double pairs, void *data);
+lacuna_status lc_count_rows(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
+                            lc_row_counter *visit, void *data, lacuna_error *err);
+
 typedef enum { LC_EMPTY, LC_MASKED, LC_FULL } lc_class;
 
 /* Classes rectangles of a pattern by interval arithmetic, on the host. LC_MASKED may mean that it cannot tell. */

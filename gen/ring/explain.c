@@ -18,7 +18,8 @@ static const char *const sharding_names[SHARDINGS] = {"contiguous", "zigzag", "s
 
 /* Rows are tokens, whatever their sequences and heads. */
 typedef struct {
-    int64_t pairs, sent_rows, received_rows, merged_rows, calls;
+    double pairs;
+    int64_t sent_rows, received_rows, merged_rows, calls;
 } rank_load;
 
 typedef struct {
@@ -27,7 +28,7 @@ typedef struct {
     rank_load loads[SHARDINGS][LACUNA_MAX_RANKS];
 } comparison;
 
-static void add_row(int64_t row, int64_t pairs, void *data) {
+static void add_row(int64_t row, double pairs, void *data) {
     comparison *c = data;
     for (int sharding = 0; sharding < SHARDINGS; sharding++)
         c->loads[sharding][lc_rank_holding(sharding, c->ranks, c->problem.q_len, (int32_t)row)].pairs += pairs;
@@ -49,7 +50,8 @@ static lacuna_status take_loads(comparison *c, const lc_pattern *pattern, const 
                                 lacuna_error *err) {
     for (int sharding = 0; sharding < SHARDINGS; sharding++) {
         lc_reach reach;
-        lacuna_status status = lc_reach_open(&reach, pattern, &c->problem, inputs, &(lacuna_ring){sharding, c->ranks}, err);
+        lacuna_status status =
+            lc_reach_open(&reach, pattern, &c->problem, inputs, &(lacuna_ring){sharding, c->ranks}, err);
         for (int rank = 0; status == LACUNA_OK && rank < c->ranks; rank++)
             add_schedule(&reach, rank, c->loads[sharding]);
         lc_reach_close(&reach);
@@ -70,7 +72,7 @@ static double describe_sharding(cJSON *out, const comparison *c, const rank_load
     cJSON *ranks = cJSON_AddArrayToObject(out, "ranks");
     double most_pairs = 0, all_pairs = 0, most_bytes = 0, all_bytes = 0, cost = 0;
     for (const rank_load *load = loads; load < loads + c->ranks; load++) {
-        double pairs = (double)load->pairs, sent = bytes_for(p, load->sent_rows, load->received_rows);
+        double pairs = load->pairs, sent = bytes_for(p, load->sent_rows, load->received_rows);
         double received = bytes_for(p, load->received_rows, load->sent_rows);
         cJSON *rank = cJSON_CreateObject();
         cJSON_AddItemToArray(ranks, rank);

@@ -1,8 +1,8 @@
 /* Finding the keys that a range of queries may see, by classing rectangles.
  *
  * Only what is proved empty is left out. Edges are found exactly, by halving. Gaps between them are found by asking
- * about a few keys, so the time follows the ranges found and not the tokens. Sender and receiver ask the same questions,
- * and so agree. */
+ * about a few keys, so the time follows the ranges found and not the tokens. Sender and receiver ask the same
+ * questions, and so agree. */
 #include "gen/ring/ring.h"
 
 #include <stb_ds.h>
@@ -24,7 +24,8 @@ lacuna_status lc_ring_problem(const lc_pattern *pattern, const lacuna_problem *p
         return lc_fail(err, LACUNA_INVALID, "a ring needs a pattern and a problem");
     if (pattern->layer || problem->operation > LACUNA_BACKWARD || problem->page_size ||
         problem->options & (LACUNA_ROLLING_CACHE | LACUNA_FP8_CACHE))
-        return lc_fail(err, LACUNA_INVALID, "a ring runs attention and its backward pass, with no linear layer or cache");
+        return lc_fail(err, LACUNA_INVALID,
+                       "a ring runs attention and its backward pass, with no linear layer or cache");
     if (pattern->script->stripes)
         return lc_fail(err, LACUNA_INVALID, "a schedule takes the pattern without " LC_STRIPES_SETTING);
     *out = *problem;
@@ -35,7 +36,7 @@ lacuna_status lc_ring_problem(const lc_pattern *pattern, const lacuna_problem *p
 }
 
 static lacuna_status check_inputs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
-                           lacuna_error *err) {
+                                  lacuna_error *err) {
     lacuna_call call = {problem->batch, problem->heads, problem->kv_heads, {problem->q_len}, {problem->k_len}};
     int count;
     const lc_input_declaration *declared = lc_graph_inputs(pattern->graph, &count);

@@ -68,9 +68,13 @@ def main() -> int:
     rank, ranks, mismatches = dist.get_rank(), dist.get_world_size(), 0
 
     torch.manual_seed(0)  # Every rank draws the same whole tensors. A real job would only ever make its shard.
-    whole = [torch.randn(1, h, arguments.tokens, DIM).to(device, torch.half) for h in (HEADS, KV_HEADS, KV_HEADS, HEADS)]
+    whole = [
+        torch.randn(1, h, arguments.tokens, DIM).to(device, torch.half) for h in (HEADS, KV_HEADS, KV_HEADS, HEADS)
+    ]
     for name, (pattern, inputs) in cases(arguments.tokens, device).items():
-        report = lacuna.ring.explain(pattern, arguments.tokens, ranks, heads=HEADS, kv_heads=KV_HEADS, dim=DIM, **inputs)
+        report = lacuna.ring.explain(
+            pattern, arguments.tokens, ranks, heads=HEADS, kv_heads=KV_HEADS, dim=DIM, **inputs
+        )
         sharding = arguments.sharding or report["best"]
         results = in_the_ring(whole, pattern, inputs, sharding)
         line = f"{name}: {ranks} {sharding} shards, {report['shardings'][sharding]['sent_bytes']} bytes sent forward"

@@ -9,8 +9,8 @@ from lacuna._merge import merge
 from lacuna._pattern import Pattern, Picture, shipped_patterns
 from lacuna._plans import Plan, compile_count, loaded_plans, set_database
 from lacuna._tune import Trial, tune
-from lacuna.ring import ring_attention
 from lacuna.linear import linear_attention
+from lacuna.ring import ring_attention
 
 __all__ = [
     "Cache",

@@ -9,10 +9,10 @@ from unittest import mock
 import pytest
 import torch
 import torch.distributed as dist
-from support import DIM, HEADS, SLIDING, WINDOW, assert_close, integers, qkv, random, reference, sliding
 
 import lacuna
 from lacuna import ring
+from support import DIM, HEADS, SLIDING, WINDOW, assert_close, integers, qkv, random, reference, sliding
 
 spec = importlib.util.spec_from_file_location("example", Path(__file__).parents[1] / "examples" / "ring.py")
 example = importlib.util.module_from_spec(spec)
@@ -27,9 +27,13 @@ def compare(pattern, sharding, whole, visible=sliding, layout="bhtd", group=None
     expected = reference(*whole, visible, sinks=inputs.get("sinks"))
     weights = [random(*x.shape) for x in expected]
     shards = [turn(ring.shard(x, 2, **where)) for x in whole]
-    results = [turn(x) for x in lacuna.ring_attention(*shards, pattern, layout=layout, return_lse=True, **where, **inputs)]
+    results = [
+        turn(x) for x in lacuna.ring_attention(*shards, pattern, layout=layout, return_lse=True, **where, **inputs)
+    ]
     assert_close([ring.gather(x, 2, **where) for x in results], expected)
-    own = torch.autograd.grad(results, leaves, [ring.shard(w, 2, **where).to(x) for w, x in zip(weights, results, strict=True)])
+    own = torch.autograd.grad(
+        results, leaves, [ring.shard(w, 2, **where).to(x) for w, x in zip(weights, results, strict=True)]
+    )
     sums = [x.float().cpu() if dist.get_backend() == "gloo" else x.float() for x in own]
     for x in sums:
         dist.all_reduce(x, group=group)
@@ -53,10 +57,18 @@ def check_empty_ranks_and_unequal_lengths():
 def check_sink_logits_and_gaps():
     """Rank 1 gets the first keys and the halo from rank 0, with a gap between them."""
     pattern = """local first = input.scalar("first")
-        return { mask = function(q, k) return k <= q and (q - k < 8 or k < first.value) end, sinks = input.floats("sinks") }"""
+        local function mask(q, k) return k <= q and (q - k < 8 or k < first.value) end
+        return { mask = mask, sinks = input.floats("sinks") }"""
     sinks = random(HEADS).float().requires_grad_()
     with watched_transfers() as sent:
-        compare(pattern, "contiguous", qkv(1, 90, grad=True), lambda i, j: sliding(i, j) | (j <= i) & (j < 3), first=integers(3), sinks=sinks)
+        compare(
+            pattern,
+            "contiguous",
+            qkv(1, 90, grad=True),
+            lambda i, j: sliding(i, j) | (j <= i) & (j < 3),
+            first=integers(3),
+            sinks=sinks,
+        )
     if dist.get_rank() == 0:
         assert sent[:2] == [(1, 3 + WINDOW - 1), (2, 3)]
 
@@ -123,9 +135,15 @@ def check_disagreements_raise_on_every_rank():
     refuse("disagree on the scale", scale=0.5)
     refuse("whether gradients are needed", q=q.clone().requires_grad_())
     refuse(r"hold \[8, 5, 8\] tokens of q", q=q[:, :, :5])
-    refuse("the input 'documents'", {"pattern": "documents", "documents": integers(0, 9, 24)}, documents=integers(0, 8, 24))
+    refuse(
+        "the input 'documents'", {"pattern": "documents", "documents": integers(0, 9, 24)}, documents=integers(0, 8, 24)
+    )
     with mock.patch("lacuna.ring._job._MOST_HOST_INPUT_BYTES", 0):
-        refuse("the input 'documents'", {"pattern": "documents", "documents": integers(0, 9, 24)}, documents=integers(0, 8, 24))
+        refuse(
+            "the input 'documents'",
+            {"pattern": "documents", "documents": integers(0, 9, 24)},
+            documents=integers(0, 8, 24),
+        )
     with pytest.raises(lacuna.LacunaError, match="disagree on the other sizes"):
         ring.gather(torch.zeros(2, 1 + dist.get_rank()), 0)
 

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import DEVICE, DIM, HEADS, KV_HEADS, integers, run_python
 
 import lacuna
+from support import DEVICE, DIM, HEADS, KV_HEADS, integers, run_python
 
 ROOT = Path(__file__).parents[2]
 

@@ -61,6 +61,16 @@ Test(reports, explain_counts_useful_and_computed_pairs_alike) {
     cr_expect(strstr(words, "Pass 2") && strstr(words, "Part 1") && strstr(words, "Workspace"), "%s", words);
 }
 
+Test(reports, explain_compares_the_shardings_of_a_ring) {
+    const cJSON *json = succeeds_with_json("lacuna explain causal --tokens 64k --heads 8 --ranks 4 --json");
+    cr_expect_str_eq(text_at(json, "best"), "zigzag");
+    cr_expect_eq(number_at(json, "shardings.zigzag.balance"), 1);
+    cr_expect_eq(number_at(json, "shardings.contiguous.ranks.0.sent_bytes"), 3.0 * 16384 * 8 * 256 * 2);
+    const char *words = succeeds("lacuna explain streaming --tokens 64k --ranks 2");
+    cr_expect(strstr(words, "With striped shards") && strstr(words, "Best: contiguous"), "%s", words);
+    fails("lacuna explain causal --ranks 5000", "from 1 to 4096 ranks");
+}
+
 Test(reports, explain_says_why_a_mask_fell_back) {
     write_text("odd.lua", "return function(q, k) return (q ~ k) * (q + k) % 7 == 3 end");
     cr_expect(strlen(text_at(succeeds_with_json("lacuna explain odd.lua --tokens 512 --heads 1 --json"), "fallback")) >

@@ -6,6 +6,10 @@
 
 enum { MOST_RANKS = 64, HEADS = 4, MILLION = 1 << 20 };
 
+#define BY_IDS                                                                                                         \
+    "local id = input.integers('ids', function(t) return t // 9 - 3 end) return function(q, k) return id[q] == id[k] " \
+    "end"
+
 static const char *const sharding_names[] = {"contiguous", "zigzag", "striped"};
 
 static lacuna_problem sizes(int q_len, int k_len) {
@@ -56,7 +60,8 @@ static truth truth_of(const char *source, const char *parameters, int q_len, int
     t.pairs = calloc(q_len, sizeof *t.pairs);
     for (int slice = 0; slice < t.problem.batch * HEADS; slice++) {
         int head = slice % HEADS;
-        int64_t *counts = lc_test_counts(t.pattern, (lc_place){slice / HEADS, head, head / 2, HEADS, q_len, k_len, t.inputs});
+        int64_t *counts =
+            lc_test_counts(t.pattern, (lc_place){slice / HEADS, head, head / 2, HEADS, q_len, k_len, t.inputs});
         for (int pair = 0; pair < q_len * k_len; pair++) {
             t.visible[pair] |= counts[pair] > 0;
             t.pairs[pair / k_len] += counts[pair] > 0;
@@ -129,7 +134,8 @@ static void check_alike(const lacuna_ring_transfer *a, const lacuna_ring_transfe
 static int check_ring(const truth *t, const lacuna_input *inputs, lacuna_sharding sharding, int ranks) {
     lacuna_ring_step *steps[MOST_RANKS];
     for (int rank = 0; rank < ranks; rank++)
-        LC_ASSERT_OK(lacuna_ring_schedule(t->pattern, &t->problem, inputs, &(lacuna_ring){sharding, ranks, rank}, &steps[rank], &err));
+        LC_ASSERT_OK(lacuna_ring_schedule(t->pattern, &t->problem, inputs, &(lacuna_ring){sharding, ranks, rank},
+                                          &steps[rank], &err));
     int wasted = 0, rows = 0;
     for (int rank = 0; rank < ranks; rank++) {
         lacuna_shard own = shard_of(sharding, ranks, rank, t->problem.q_len);
@@ -181,6 +187,7 @@ Test(ring, every_visible_pair_is_computed_once) {
         {"bigbird", "block=4 random=1"},
         {"documents", "inner=chunked chunk=5"},
         {"prefix_lm"},
+        {BY_IDS},
         {"selected_blocks", "block=4 entries=2"},
         {"return function(q, k, head, info) return k == (q * 7 + head + 5 * info.batch) % info.k_len end"},
     };
@@ -199,9 +206,9 @@ Test(ring, every_visible_pair_is_computed_once) {
 }
 
 Test(ring, no_unseen_key_is_sent) {
-    static const char *const patterns[][2] = {{"causal"},    {"sliding_window", "window=11"},
-                                              {"documents"}, {"streaming", "window=9 sinks=2"},
-                                              {"prefix_lm"}, {"longformer", "window=6"}};
+    static const char *const patterns[][2] = {
+        {"causal"},    {"sliding_window", "window=11"}, {"documents"}, {"streaming", "window=9 sinks=2"},
+        {"prefix_lm"}, {"longformer", "window=6"},      {BY_IDS}};
     for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++) {
         truth t = truth_of(patterns[i][0], patterns[i][1], 141, 141);
         cr_expect_eq(check_ring(&t, t.inputs, LACUNA_CONTIGUOUS, 3), 0, "%s", patterns[i][0]);
@@ -221,7 +228,8 @@ static lacuna_ring_step *schedule(const char *source, const char *parameters, in
 
 Test(ring, a_window_moves_its_halo_and_sinks_their_keys_at_any_length) {
     for (int bits = 20; bits <= 30; bits += 10) {
-        lacuna_ring_step *steps = schedule("streaming", "window=1020 sinks=4", 1 << bits, (lacuna_ring){LACUNA_CONTIGUOUS, 64, 9});
+        lacuna_ring_step *steps =
+            schedule("streaming", "window=1020 sinks=4", 1 << bits, (lacuna_ring){LACUNA_CONTIGUOUS, 64, 9});
         for (int t = 0; t < 64; t++) {
             cr_assert_eq(steps[t].receive.rows, t == 1 ? 1019 : t == 9 ? 4 : 0);
             cr_assert_eq(steps[t].send.rows, t == 1 ? 1019 : 0);
@@ -233,7 +241,8 @@ Test(ring, a_window_moves_its_halo_and_sinks_their_keys_at_any_length) {
 }
 
 Test(ring, scattered_columns_travel_alone) {
-    lacuna_ring_step *steps = schedule("fixed", "stride=128 summary=16", MILLION, (lacuna_ring){LACUNA_CONTIGUOUS, 64, 63});
+    lacuna_ring_step *steps =
+        schedule("fixed", "stride=128 summary=16", MILLION, (lacuna_ring){LACUNA_CONTIGUOUS, 64, 63});
     for (int t = 1; t < 64; t++)
         cr_assert(steps[t].receive.rows == MILLION / 64 / 8 && steps[t].receive.range_count == MILLION / 64 / 128);
     lacuna_ring_schedule_free(steps);
@@ -247,7 +256,8 @@ Test(ring, stripes_that_a_dilation_keeps_apart_exchange_nothing) {
 }
 
 Test(ring, the_best_sharding_is_within_a_tenth_of_even) {
-    static const char *const cases[][2] = {{"causal", "zigzag"}, {"sliding_window", "contiguous"}, {"streaming", "contiguous"}};
+    static const char *const cases[][2] = {
+        {"causal", "zigzag"}, {"sliding_window", "contiguous"}, {"streaming", "contiguous"}};
     for (int i = 0; i < 3; i++) {
         lacuna_pattern *pattern = lc_test_pattern(cases[i][0], NULL);
         lacuna_problem problem = {.heads = 32, .kv_heads = 8, .dim = 128, .q_len = 131071, .k_len = 131071};
@@ -281,7 +291,7 @@ Test(ring, bad_arguments_are_refused) {
     refuse("causal", NULL, (lacuna_ring){LACUNA_STRIPED + 1, 2}, "contiguous, zigzag or striped");
     refuse("causal", "ring.stripes=2", two, "without ring.stripes");
     refuse("documents", NULL, two, "lacks the pattern's input 'documents'");
-    refuse("local t = {1, 2, 3} return function(q, k) return k < t[q + 1] end", NULL, two, "100");
+    refuse("local t = {1, 2, 3} return function(q, k) return q < t[k + 1] end", NULL, two, "100");
     lacuna_shard shard;
     LC_ASSERT_FAILS(lacuna_ring_shard(&two, -1, &shard, &err), LACUNA_INVALID, "not -1");
 }

@@ -65,7 +65,9 @@ Test(stripes, one_kernel_serves_every_pair_of_ranks) {
 Test(stripes, bad_settings_are_refused) {
     lacuna_pattern *pattern;
     LC_ASSERT_FAILS(lacuna_pattern_load("causal", "ring.stripes=0", &pattern, &err), LACUNA_PATTERN, "number of ranks");
-    LC_ASSERT_FAILS(lacuna_pattern_load("causal", "ring.stripes=2x2", &pattern, &err), LACUNA_PATTERN, "number of ranks");
+    LC_ASSERT_FAILS(lacuna_pattern_load("causal", "ring.stripes=2x2", &pattern, &err), LACUNA_PATTERN,
+                    "number of ranks");
     static const char full[] = "for i = 1, 8 do input.scalar('x' .. i) end return function() return true end";
-    LC_ASSERT_FAILS(lacuna_pattern_load_text("full", full, strlen(full), "ring.stripes=2", &pattern, &err), LACUNA_INVALID, "only 7 of its own");
+    LC_ASSERT_FAILS(lacuna_pattern_load_text("full", full, strlen(full), "ring.stripes=2", &pattern, &err),
+                    LACUNA_INVALID, "only 7 of its own");
 }

@@ -115,7 +115,9 @@ class Group:
         operations = []
         for peer, tensor, arrived in messages:
             buffer = tensor.to(self._device)
-            operations.append(dist.P2POp(dist.irecv if arrived else dist.isend, buffer, group=self._group, group_peer=peer))
+            operations.append(
+                dist.P2POp(dist.irecv if arrived else dist.isend, buffer, group=self._group, group_peer=peer)
+            )
         return functools.partial(self._wait, messages, operations, dist.batch_isend_irecv(operations))
 
     @staticmethod

@@ -75,11 +75,10 @@ def _begin(job: Job, operation: int, step: Step, call: c.RingCall, q: Tensor, k:
 @contextmanager
 def _travelling(job: Job, messages: list[Message]) -> Iterator[None]:
     """Takes the messages out of the list, and has them travel while the body runs."""
-    started, wait = list(messages), job.transport(messages) if messages else None
-    messages.clear()
+    started, messages[:] = list(messages), []
+    wait = job.transport(started) if started else lambda: None
     yield
-    if wait:
-        wait()
+    wait()
     for message in started:
         if message.arrived:
             message.arrived(message.tensor)

@@ -84,7 +84,10 @@ class HostInputs(NamedTuple):
 
 def copy_to_host(script: Script, inputs: Mapping[str, Tensor], shape: Shape) -> HostInputs:
     """Checks the inputs, and copies them in the types that the kernels read."""
-    described, sizes = (c.Input * c.MAX_INPUTS)(), {"batch": shape.batch, "head": shape.heads, "kv_head": shape.kv_heads}
+    described, sizes = (
+        (c.Input * c.MAX_INPUTS)(),
+        {"batch": shape.batch, "head": shape.heads, "kv_head": shape.kv_heads},
+    )
     copies = {name: tensor.detach().cpu() for name, tensor in inputs.items()}
     return HostInputs(described, tuple(describe_inputs(script.inputs, copies, sizes, torch.device("cpu"), described)))
 
