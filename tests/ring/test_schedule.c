@@ -291,7 +291,8 @@ Test(ring, bad_arguments_are_refused) {
     refuse("causal", NULL, (lacuna_ring){LACUNA_STRIPED + 1, 2}, "contiguous, zigzag or striped");
     refuse("causal", "ring.stripes=2", two, "without ring.stripes");
     refuse("documents", NULL, two, "lacks the pattern's input 'documents'");
-    refuse("local t = {1, 2, 3} return function(q, k) return q < t[k + 1] end", NULL, two, "100");
+    refuse("local t = {} for i = 1, 64 do t[i] = i end return function(q, k) return q < t[k + 1] end", NULL, two,
+           "100");
     lacuna_shard shard;
     LC_ASSERT_FAILS(lacuna_ring_shard(&two, -1, &shard, &err), LACUNA_INVALID, "not -1");
 }

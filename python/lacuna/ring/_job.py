@@ -29,7 +29,7 @@ def _checksum(tensor: Tensor) -> int:
     rows, total = tensor.detach().reshape(-1, tensor.shape[-1] if tensor.ndim else 1), 0
     for block in rows.split(_MOST_HOST_INPUT_BYTES // rows.shape[1] + 1):
         weights = torch.arange(1, 2 * block.numel(), 2, device=block.device)
-        total = total * 3 + (block.flatten().long() * weights).sum()  # type: ignore[assignment]
+        total = total * 3 + (block.flatten().long() * weights).sum()
     return int(total)
 
 

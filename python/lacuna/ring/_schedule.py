@@ -51,7 +51,7 @@ class Transfer:
 
     def _index(self) -> Tensor:
         """Where each row lies in the span. It is not kept: over all steps it could be as long as the sequence."""
-        skipped = self._skipped.repeat_interleave(self._lengths, output_size=self.rows)
+        skipped: Tensor = self._skipped.repeat_interleave(self._lengths, output_size=self.rows)
         return skipped + torch.arange(self.rows, device=skipped.device)
 
     def pick(self, span: Tensor) -> Tensor:
