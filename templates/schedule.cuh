@@ -7,6 +7,7 @@
 // If the pass is TRANSPOSED, read keys for queries and queries for keys. With HEAD_LOOP an item stands for a whole
 // group of heads, which its kernel takes in turn.
 #pragma once
+#include "templates/arithmetic.cuh"
 #include "templates/pattern.cuh"
 #include "templates/sequence.cuh"
 
@@ -67,7 +68,8 @@ class Schedule {
         item.splits = splits_of(item.sequence);
         item.partial = end_partial - (end_index - index);
         u32 tiles = query_tiles(context_of(params, item.sequence));
-        index -= end_index - tiles * RESIDUES * (params.call.heads / (u32)ITEM_HEADS) * item.splits;
+        const Span &rows = row_span(item.sequence);
+        index -= end_index - tiles * residues_of(rows) * (params.call.heads / (u32)ITEM_HEADS) * item.splits;
 
         // Items that share keys are neighbours, for the L2 cache, and late tiles, which tend to be long, come first.
         auto take = [&](u32 count) {
@@ -80,7 +82,9 @@ class Schedule {
         bool near = params.call.kv_heads % (u32)NEAR_HEADS == 0;
         u32 kv_head = near ? take(NEAR_HEADS) : 0;
         item.tile = TRANSPOSED ? take(tiles) : tiles - 1 - take(tiles); // of the keys, the early ones are long
-        item.residue = take(RESIDUES);
+        item.residue = take(residues_of(rows));
+        if (RESIDUES_FOLLOW_ROWS)
+            item.residue = lc_floor_mod(rows.begin + item.residue, RESIDUES);
         kv_head += index * (near ? NEAR_HEADS : 1);
         item.head = kv_head * HEAD_RATIO + pack * PACK;
         item.first = query_token(context_of(params, item.sequence, item.head, item.residue), item.tile, 0);
@@ -91,11 +95,18 @@ class Schedule {
     u32 end_index = 0, end_partial = 0; // the items, and the split items, up to its end
     float splits_per_key = 0;
 
+    // A few rows, as in decoding, fill only a few of a stride's residues.
+    static constexpr bool RESIDUES_FOLLOW_ROWS = RESIDUES > 1 && QUERY_STRIDE == RESIDUES;
+    static DEVICE u32 residues_of(const Span &rows) {
+        return RESIDUES_FOLLOW_ROWS ? min(rows.end - rows.begin, RESIDUES) : RESIDUES;
+    }
+
     static DEVICE u32 whole_items(const lc_params &params, const Sequence &sequence) {
         int queries = row_span(sequence).end - row_span(sequence).begin;
         if (queries < LEAST_QUERIES || queries > MOST_QUERIES)
             return 0;
-        return query_tiles(context_of(params, sequence)) * RESIDUES * (params.call.heads / (u32)ITEM_HEADS);
+        return query_tiles(context_of(params, sequence)) * residues_of(row_span(sequence)) *
+               (params.call.heads / (u32)ITEM_HEADS);
     }
 
     static DEVICE int keys_in_reach(const Sequence &s) {

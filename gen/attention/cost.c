@@ -6,9 +6,9 @@
 
 #include "gen/attention/attention.h"
 
-static const double LAUNCH_US = 2.5, MEMORY_LATENCY_US = 0.8;
+static const double LAUNCH_US = 2.5, MEMORY_LATENCY_US = 0.8, LOADED_LATENCY_US = 1.6;
 static const double SOFTMAX_FLOPS = 210;  /* what one score's softmax costs beside the products, on Hopper */
-static const double TILE_KEYS = 12;       /* a tile's fixed cost, in keys */
+static const double TILE_KEYS = 20;       /* a tile's fixed cost, in keys */
 static const double TEST_FLOPS = 400;     /* one atom on one element */
 static const double ATOMIC_FLOPS = 40;    /* what sending one byte of atomic sums keeps from the tensor cores */
 static const double L2_TO_MEMORY = 1.4;   /* the ratio of their bandwidths on an H200, where it is least */
@@ -25,14 +25,13 @@ static bool gathers(const lc_step *step, const lc_knobs *knobs, const lc_pass_fa
 /* Operations in a microsecond on one multiprocessor, softmax included. */
 static double rate(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts, const lc_resources *r) {
     const lc_target *target = step->job.target;
-    double peak = target->flops * 1.21e-6 / target->sm_count;
+    double peak = target->flops * 1.4e-6 / target->sm_count;
     if (KNOB(TEMPLATE) == LC_HOPPER) {
-        int groups = (r->threads / 128 - 1) * r->blocks_per_sm; /* more of them hide more of the softmax */
-        return peak *
-               (groups == 1   ? 0.6
-                : groups == 2 ? 1
-                              : 1.05) *
-               (KNOB(ROWS) == 64 ? 0.92 : 1) * (gathers(step, knobs, facts) ? 0.9 : 1);
+        /* More warpgroups hide more of the softmax, and a narrow wgmma waits for its operands. */
+        static const double by_groups[] = {0, 0.6, 1, 1.04, 1.04};
+        double narrow = KNOB(KEYS) <= 64 ? 0.95 : 1, short_tile = KNOB(ROWS) == 64 ? 0.92 : 1;
+        return peak * by_groups[(r->threads / 128 - 1) * r->blocks_per_sm] * narrow * short_tile *
+               (gathers(step, knobs, facts) ? 0.9 : 1);
     }
     /* mma.sync reaches a part of the newer tensor cores' rate, and reads its operands again for each warp. */
     double reach = target->arch == 90 ? 0.6 : target->arch / 10 == 10 ? 0.3 : 1;
@@ -84,12 +83,14 @@ double lc_estimate_us(const lc_step *step, const lc_knobs *knobs, const lc_pass_
     double resident = fmin(items, sms * resources->blocks_per_sm);
     double in_flight = resident * (KNOB(STAGES) - (hopper ? 0.5 : 1)) * loaded / fmax(tiles, 1);
     double memory_us = fmax((distinct + traffic) / bandwidth, (loaded + traffic + added * ATOMIC_TO_READ) / l2);
-    memory_us = fmax(memory_us, loaded * MEMORY_LATENCY_US / fmax(in_flight, 1));
+    memory_us = fmax(memory_us, (distinct * LOADED_LATENCY_US + fmax(loaded - distinct, 0) * MEMORY_LATENCY_US) /
+                                    fmax(in_flight, 1));
 
     /* Few items leave multiprocessors idle, in the last round or behind the longest item. */
     double rounds = ceil(items / sms), even_us = busy_us / items * (rounds > 8 ? items / sms + 0.5 : rounds);
     double longest_us = census->longest_item_tiles / splits * tile_flops / fmax(tiles, 1) / per_us;
-    double compute_us = fmax(even_us, longest_us);
+    /* An item far longer than the others, such as a global token's, may be among the last to start. */
+    double compute_us = fmax(even_us, longest_us) + fmax(longest_us - 3 * busy_us / items, 0) / 2;
     double fixed_us =
         LAUNCH_US * (1 + (KNOB(SPLIT) > 0) + 0.6 * hopper) + 2 * MEMORY_LATENCY_US + work.other_bytes / bandwidth;
     /* The two overlap, though never fully. */

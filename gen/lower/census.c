@@ -155,9 +155,10 @@ lc_census lc_take_census(const lc_pass *pass, lc_tile_shape shape, int pack, con
         lc_set(&w.host, LC_BATCH, batch);
         int64_t tiles = lc_tape_run(w.tapes.tiles, &w.host.point, LC_EVERYTHING)->integer;
         int64_t count = tiles * pass->view.residues * packs;
-        census.items += (double)count * weight;
         /* With fewer rows than residues, most items are empty and a sample would miss the others. */
-        bool sparse = lc_get(&w.host, LC_ROW_END) - lc_get(&w.host, LC_ROW_BEGIN) < pass->view.residues;
+        int64_t rows = lc_get(&w.host, LC_ROW_END) - lc_get(&w.host, LC_ROW_BEGIN);
+        bool sparse = rows < pass->view.residues, skips = sparse && w.boxes.facts.query_stride == pass->view.residues;
+        census.items += (double)(skips ? tiles * rows * packs : count) * weight;
         count_items(&w, count, tiles, sparse ? 0 : lc_ceil_div(samples, batches), weight, &census);
     }
     lc_pass_tapes_free(&w.tapes);
