@@ -9,6 +9,8 @@ static int column_bytes(const lacuna_problem *problem) {
 
 static const char *fit_hopper(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts, lc_resources *r) {
     const lacuna_problem *problem = &step->job.problem;
+    if (KNOB(STAGES) * KNOB(KEYS) * problem->dim * 2 % (8 * lc_swizzle_bytes(problem->value_dim * 2)))
+        return "the values' tiles would not start on a period of their swizzle";
     r->shared_bytes = KNOB(Q_STAGES) * (KNOB(ROWS) * problem->dim * 2 + lc_row_table_bytes(knobs, facts) + 24) +
                       KNOB(STAGES) * (KNOB(KEYS) * column_bytes(problem) + 48) + 16;
     return lc_fit_hopper_block(step, knobs, problem->value_dim / 2 + KNOB(KEYS) * 3 / 4, r);

@@ -17,6 +17,7 @@ TemplateTest(shapes, head_sizes) {
             check_shape(template_id, (lacuna_problem){.dtype = dim / 32 % 2, .heads = 2, .dim = dim});
     }
     check_shape(template_id, (lacuna_problem){.heads = 1, .dim = 192, .value_dim = 128});
+    check_shape(template_id, (lacuna_problem){.heads = 1, .dim = 80, .value_dim = 64});
 }
 
 TemplateTest(shapes, odd_head_ratios) {
