@@ -58,8 +58,9 @@ static lc_interval over_tokens(lc_graph *graph, lc_expr node, lc_interval tokens
 
 static bool reads_token(const lc_graph *graph, lc_expr node) {
     int count;
-    lc_input_kind kind = node->op == LC_INPUT ? lc_graph_inputs(graph, &count)[node->index].kind : LC_INPUT_MASK;
-    return (kind == LC_INPUT_FLAGS || kind == LC_INPUT_INTEGERS) && lc_is(node->args[0], 0) &&
+    lacuna_input_kind kind =
+        node->op == LC_INPUT ? lc_graph_inputs(graph, &count)[node->index].kind : LACUNA_INPUT_MASK;
+    return (kind == LACUNA_INPUT_FLAGS || kind == LACUNA_INPUT_INTEGERS) && lc_is(node->args[0], 0) &&
            node->args[1]->op == LC_VARIABLE && node->args[1]->index <= LC_K;
 }
 

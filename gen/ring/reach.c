@@ -39,7 +39,7 @@ static lacuna_status check_inputs(const lc_pattern *pattern, const lacuna_proble
                                   lacuna_error *err) {
     lacuna_call call = {problem->batch, problem->heads, problem->kv_heads, {problem->q_len}, {problem->k_len}};
     int count;
-    const lc_input_declaration *declared = lc_graph_inputs(pattern->graph, &count);
+    const lacuna_input_declaration *declared = lc_graph_inputs(pattern->graph, &count);
     for (int i = 0; i < count; i++)
         call.inputs[i] = inputs[i];
     return lc_check_inputs(problem, count, declared, &call, err);

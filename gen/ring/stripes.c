@@ -10,7 +10,7 @@
 #include "runtime/names.h"
 #include "tuner/lacuna_compiler.h"
 
-static const lc_input_declaration stripe_input = {"ring.stripe", LACUNA_INPUT_SCALAR};
+static const lacuna_input_declaration stripe_input = {"ring.stripe", LACUNA_INPUT_SCALAR};
 
 /* Takes the factor that a divisor shares with the coefficients of q and k out of a // or %. With 8 stripes,
  * (8q + phase) // 64 is then q // 8, and (8q - 8k + c) % 8 is c % 8: shapes that views and intervals can use. */
