@@ -3,6 +3,12 @@
 
 #include "gen/backward/backward.h"
 
+static const double PAIR_WORK_FLOPS =
+    250; /* an estimate of what a score function or a draw costs beside the products */
+
+/* With all 255 registers, ptxas can squeeze this many more accumulators into the portable kernel without spilling. */
+enum { PORTABLE_EASY_REGISTERS = 168, PORTABLE_SQUEEZE = 24 };
+
 bool lc_leaves_copies(const lc_step *step, const lc_knobs *knobs) {
     return step->model->transposed && !KNOB(HEAD_LOOP) && step->job.problem.heads > step->job.problem.kv_heads;
 }
@@ -20,12 +26,20 @@ static int note_bytes(const lc_model *model, const lc_knobs *knobs) {
     return KNOB(KEYS) * (8 * model->transposed + 4 * model->fused) + 80;
 }
 
+/* Whether each pair takes a score function or a draw. */
+static bool works_on_pairs(const lc_job *job) {
+    return job->pattern->score->op != LC_VARIABLE || job->pattern->mask->type != LC_BOOL ||
+           job->problem.options & LACUNA_DROPOUT;
+}
+
 /* For a strip of `keys` columns: its rows' gradients, its scores and the gradient of its weights. */
 static int strip_registers(const lc_step *step, const lc_knobs *knobs, int keys) {
     const lacuna_problem *problem = &step->job.problem;
-    int sums = (problem->dim + (step->model->transposed && !KNOB(ROLES) ? problem->value_dim : 0)) / 2;
+    int held = (problem->dim + (step->model->transposed && !KNOB(ROLES) ? problem->value_dim : 0)) / 2;
+    /* ptxas needs more room for a score function or dropout, and to pack a wide strip. */
+    held += 8 * (works_on_pairs(&step->job) + (keys >= 96));
     /* Once the scores are packed, a piece of the columns' gradient takes their place. */
-    return sums + MAX(keys, step->model->fused ? keys / 2 + lc_swizzle_bytes(problem->dim * 2) / 4 : 0);
+    return held + MAX(keys, step->model->fused ? keys / 2 + lc_swizzle_bytes(problem->dim * 2) / 4 : 0);
 }
 
 static const char *why_knobs_unfit(const lc_step *step, const lc_knobs *knobs) {
@@ -60,8 +74,8 @@ static const char *fit_portable(const lc_step *step, const lc_knobs *knobs, cons
                       exchange_bytes(step->model, knobs) + KNOB(STAGES) * note_bytes(step->model, knobs) +
                       lc_row_table_bytes(knobs, facts) + 16;
     r->shared_bytes = roundup(r->shared_bytes, 1024);
-    /* A step's fragments are loaded while its scores are not yet live. */
-    int registers = shares.strips * strip_registers(step, knobs, shares.warp_keys) - 24;
+    int registers = shares.strips * strip_registers(step, knobs, shares.warp_keys);
+    registers = MIN(registers, MAX(registers - PORTABLE_SQUEEZE, PORTABLE_EASY_REGISTERS));
     const char *reason = why_knobs_unfit(step, knobs);
     return reason ? reason : lc_fit_portable_block(step, knobs, registers, r);
 }
@@ -74,7 +88,8 @@ static lc_work work(const lc_step *step, const lc_knobs *knobs) {
                    : transposed ? p->dim
                                 : both;
     double queries = (double)p->batch * p->q_len * p->heads, keys = (double)p->batch * p->k_len * p->kv_heads;
-    lc_work w = {.pair_flops = 2 * (both + owned + added + KNOB(ROLES) * p->dim),
+    lc_work w = {.pair_flops = 2 * (both + owned + added + KNOB(ROLES) * p->dim) +
+                               works_on_pairs(&step->job) * PAIR_WORK_FLOPS * (1 + KNOB(ROLES)),
                  .rows = !transposed ? queries
                          : copies    ? keys * p->heads / p->kv_heads
                                      : keys,
