@@ -191,14 +191,18 @@ static lacuna_status list_job(const lc_options *options, const char *argument, c
     if (lc_refuse_sweeps(&own, NULL))
         return lc_fail(err, LACUNA_INVALID,
                        "only --tokens takes a list; to compare settings, name the pattern once for each");
-    LC_TRY(lc_list_jobs(&own, list, err));
-    /* --dim is the size of every contender's heads, so a layer with a narrow state takes it for its values. */
-    lacuna_problem *problem = &list->jobs[0].problem;
+    return lc_list_jobs(&own, list, err);
+}
+
+/* --dim is the size of every contender's heads, so a layer with a narrow state takes it for its values. */
+static lc_job at_usual_dim(lc_job job) {
     lacuna_pattern_details details;
-    lacuna_pattern_info(list->jobs[0].pattern, &details);
-    problem->value_dim = problem->value_dim || !details.usual_dim ? problem->value_dim : problem->dim;
-    problem->dim = details.usual_dim ? details.usual_dim : problem->dim;
-    return LACUNA_OK;
+    lacuna_pattern_info(job.pattern, &details);
+    if (details.usual_dim) {
+        job.problem.value_dim = job.problem.value_dim ? job.problem.value_dim : job.problem.dim;
+        job.problem.dim = details.usual_dim;
+    }
+    return job;
 }
 
 static int ascending(const void *a, const void *b) { return *(const int32_t *)a - *(const int32_t *)b; }
@@ -217,8 +221,9 @@ static lacuna_status run(const lc_options *options, lacuna_error *err) {
     lacuna_status status = LACUNA_OK;
     for (int i = 0; !status && i < comparison.count; i++) {
         char *words;
-        if (!(status = list_job(options, options->arguments[i], &words, &lists[i], err)))
-            contenders[i].job = lists[i].jobs[0];
+        status = list_job(options, options->arguments[i], &words, &lists[i], err);
+        if (lists[i].jobs)
+            contenders[i].job = at_usual_dim(lists[i].jobs[0]);
         free(words);
     }
     for (int i = 0; !status && i < comparison.count; i++)

@@ -186,7 +186,7 @@ static lacuna_status fill_report(cJSON *report, const lc_job *job, const char *v
     LC_TRY(add_memory(report, job, &variant, err));
     if (job->problem.operation == LACUNA_ATTENTION)
         LC_TRY(add_passes(report, job, &variant, err));
-    if (job->problem.operation == LACUNA_LINEAR)
+    if (job->pattern && job->pattern->layer)
         add_layer(report, job);
     return add_floor(report, job, err);
 }
