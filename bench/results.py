@@ -23,7 +23,7 @@ def store(folder: Path, section: str, case: str, row: Row) -> None:
     if machine.is_simulated():
         return
     path = folder / f"{file_stem()}.json"
-    results = json.loads(path.read_text()) if path.exists() else {"gpu": machine.name()}
+    results: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {"gpu": machine.name()}
     conditions = {"date": datetime.date.today().isoformat(), "torch": torch.__version__}
     results.setdefault(section, {})[case] = row | conditions
     folder.mkdir(parents=True, exist_ok=True)

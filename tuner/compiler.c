@@ -35,7 +35,7 @@ static lacuna_status open_databases(lacuna_compiler *compiler, const char *path,
     lacuna_status status = lc_store_open(path ? path : usual, &compiler->db, err);
     free(usual);
     char shipped[PATH_MAX];
-    if (status == LACUNA_OK && lc_find_installed(LC_TUNED_DB, shipped))
+    if (status == LACUNA_OK && !variable("LACUNA_IGNORE_SHIPPED") && lc_find_installed(LC_TUNED_DB, shipped))
         status = lacuna_db_open(shipped, &compiler->shipped, err);
     return status;
 }

@@ -6,9 +6,12 @@
 #include "gen/source.h"
 #include "tuner/build.h"
 
+/* LACUNA_TEST_DB serves tests that run away from their build folder. */
 static lacuna_compiler *open_cache(void) {
+    const char *chosen = getenv("LACUNA_TEST_DB");
+    const lacuna_compiler_options options = {chosen && *chosen ? chosen : LC_BUILD_FOLDER "/test-cubins.db"};
     lacuna_compiler *compiler;
-    LC_ASSERT_OK(lacuna_compiler_open(&(lacuna_compiler_options){LC_BUILD_FOLDER "/test-cubins.db"}, &compiler, &err));
+    LC_ASSERT_OK(lacuna_compiler_open(&options, &compiler, &err));
     return compiler;
 }
 
