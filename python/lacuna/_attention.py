@@ -25,6 +25,11 @@ def _autocast(q: Tensor, k: Tensor, v: Tensor, is_cached: bool) -> tuple[Tensor,
     return (q.to(k.dtype), k, v) if is_cached else (q.to(dtype), k.to(dtype), v.to(dtype))
 
 
+def _requires_grad(operands: Operands) -> bool:
+    q, k, v, inputs, _, _ = operands
+    return q.requires_grad or k.requires_grad or v.requires_grad or any(x.requires_grad for x in inputs.values())
+
+
 def read_arguments(
     q: Tensor,
     k: Tensor,
@@ -110,7 +115,7 @@ def attention(
     source, parameters, operands, options = read_arguments(q, k, v, pattern, **arguments)
     if is_traced(q):
         output = traced_attention(source, parameters, operands, options)
-    elif torch.is_grad_enabled() and any(x.requires_grad for x in (*operands[:3], *operands.inputs.values())):
+    elif torch.is_grad_enabled() and _requires_grad(operands):
         output = eager_attention(load_script(source, parameters), operands, options)
     elif return_lse:
         output = _kernels.forward_with_lse(load_script(source, parameters), operands, options)

@@ -1,5 +1,6 @@
 """The data that a pattern declares with `input`: its shapes, its types, and its description for a call."""
 
+import functools
 from collections.abc import Mapping
 from ctypes import Array
 from typing import NamedTuple
@@ -44,28 +45,33 @@ def _converted(declared: Declaration, tensor: Tensor) -> Tensor:
             raise TypeError(f"the input '{declared.name}' is {tensor.dtype}, but must hold booleans or integers")
         tensor = tensor if tensor.itemsize == 1 else tensor != 0
     elif declared.kind == c.INPUT_FLOATS:
-        tensor = tensor.float()
+        tensor = tensor if tensor.dtype is torch.float32 else tensor.float()
     else:
         tensor = as_int32(f"the input '{declared.name}'", tensor)
     return tensor.contiguous() if declared.kind != c.INPUT_SCALAR and tensor.stride()[-1:] != (1,) else tensor
 
 
-def _describe(declared: Declaration, tensor: Tensor, sizes: Mapping[str, int], out: c.Input) -> None:
-    axes, shape, strides = declared.axes, tensor.shape, tensor.stride()
+@functools.lru_cache(maxsize=256)
+def _layout(
+    declared: Declaration, shape: tuple[int, ...], strides: tuple[int, ...], call_sizes: tuple[tuple[str, int], ...]
+) -> tuple[int, ...]:
+    """The fields of a lacuna_input that follow its address."""
+    axes, sizes = declared.axes, dict(call_sizes)
     fits = len(shape) <= len(axes) and all(axis in sizes for axis in axes[: len(axes) - len(shape)])
-    out.data, out.rows, out.columns = tensor.data_ptr(), 1, 1
+    steps, rows, columns = {"batch": 0, "head": 0, "query": 0}, 1, 1
     for axis, extent, stride in zip(axes[len(axes) - len(shape) :], shape, strides, strict=False):
         if axis == "query":
-            out.rows, out.row_stride = extent, stride
+            rows, steps[axis] = extent, stride
         elif axis not in sizes or declared.kind == c.INPUT_FLOATS:
-            out.columns = extent
+            columns = extent
             fits &= extent == sizes.get(axis, extent)
         elif extent != 1:
-            setattr(out, "batch_stride" if axis == "batch" else "head_stride", stride)
+            steps[axis.removeprefix("kv_")] = stride
             fits &= extent == sizes[axis]
     if not fits:
         wanted = ", ".join(f"{axis}={sizes[axis]}" if axis in sizes else axis for axis in axes)
         raise ValueError(f"the input '{declared.name}' has shape {list(shape)}, but must be [{wanted}]")
+    return *steps.values(), rows, columns
 
 
 def describe_inputs(
@@ -76,12 +82,13 @@ def describe_inputs(
     out: "Array[c.Input]",
 ) -> list[Tensor]:
     """Fills `out`, and returns the tensors that it points into. `sizes` has "batch", "head" and "kv_head"."""
-    if len(given) != len(declarations) or not all(declared.name in given for declared in declarations):
-        names = [declared.name for declared in declarations]
+    names = [declared.name for declared in declarations]
+    if given.keys() != set(names):
         raise ValueError(f"the pattern takes the inputs {names}, as tensors, but was given {list(given)}")
-    tensors = []
+    tensors, call_sizes = [], tuple(sizes.items())
     for index, declared in enumerate(declarations):
-        require_device(declared.name, given[declared.name], device)
-        tensors.append(_converted(declared, given[declared.name]))
-        _describe(declared, tensors[-1], sizes, out[index])
+        tensor = _converted(declared, given[declared.name])
+        require_device(declared.name, tensor, device)
+        out[index] = (tensor.data_ptr(), *_layout(declared, tensor.shape, tensor.stride(), call_sizes))
+        tensors.append(tensor)
     return tensors

@@ -125,8 +125,9 @@ class Launch:
             queries.offsets = self._indices("q_offsets", offsets, batch + 1)
             typical = -(-queries.capacity // batch)
             # Against a cache, a few long prompts may share the batch with many sequences that decode.
-            is_cached = places.page_table is not None or places.k_lengths is not None
-            if is_cached and batch > 1 and queries.capacity - (batch - 1) > _DECODING_QUERIES:
+            # A pinned plan has one variant whatever the batch holds.
+            may_mix = (places.page_table is not None or places.k_lengths is not None) and not self.options & c.PINNED
+            if may_mix and batch > 1 and queries.capacity - (batch - 1) > _DECODING_QUERIES:
                 self.options |= c.MIXED_BATCH
                 typical = queries.capacity - (batch - 1)
         queries.lengths = self._indices("q_lengths", places.q_lengths, call.batch)

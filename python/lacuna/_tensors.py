@@ -76,7 +76,7 @@ def new_rows(like: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
 
 def new_lse(like: Tensor) -> Tensor:
     """An empty float32 for each row of `like`."""
-    return like.new_empty(like.shape[:-1], dtype=torch.float32)
+    return like.new_empty(*like.shape[:-1], dtype=torch.float32)
 
 
 def require_device(name: str, tensor: Tensor, device: torch.device) -> None:

@@ -9,8 +9,9 @@ import torch
 
 BUILD = Path(os.environ.setdefault("LACUNA_BUILD", str(Path(__file__).parents[2] / "build"))).absolute()
 
-# PyTorch counts its GPUs once, here, before the simulator can be mistaken for a driver.
-if not torch.cuda.is_available():
+# PyTorch counts its GPUs once, here, before the simulator can be mistaken for a driver. Where a real GPU is
+# ignored, it must not load that driver, so it asks the simulator later, which refuses its runtime.
+if os.getenv("LACUNA_SIMULATE") or not torch.cuda.is_available():
     os.environ["LACUNA_SIM_HOST_MEMORY"] = "1"
     os.environ.setdefault("LACUNA_SIM_ARCH", "sm_90,sm_86")
     os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(BUILD / "sim"), os.getenv("LD_LIBRARY_PATH")]))

@@ -58,7 +58,7 @@ def batch(*spans, tokens=TOKENS):
 
 
 def assert_near(actual, expected, name):
-    """Rounding the whole model to fp16 costs up to 0.5 % here. A window that is one key off costs over 10 %."""
+    """Rounding the whole model to fp16 costs up to 0.6 % here. A window that is one key off costs over 10 %."""
     error, size = (actual.float() - expected).norm(), expected.norm()
     assert error <= 0.015 * size + 1e-3 * expected.numel() ** 0.5, f"{name}: off by {error:.3g} of {size:.3g}"
 
