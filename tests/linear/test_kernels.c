@@ -13,8 +13,8 @@ typedef struct {
     uint32_t options;
 } layer_case;
 
-/* On the simulator's four multiprocessors, these are cut at rows 160, 320 and 480: in the first sequence, twice in the
- * fifth, and not in the others. Rows at both ends belong to no sequence. */
+/* The cases that split make four pieces, so the first sequence is cut once, the fifth twice, and the others not at all.
+ * Rows at both ends belong to no sequence. */
 static const int32_t offsets[] = {3, 203, 203, 204, 237, 570, 586};
 static const int32_t few_offsets[] = {1, 2, 2, 7};
 enum { SEQUENCES = LC_COUNT(offsets) - 1, PACKED_ROWS = 590 };
