@@ -34,6 +34,10 @@ struct Shared {
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES, "the generator's count of shared memory is too low");
 
+// The place of a block's item number `item` in a ring that advances once for each item. One count takes fewer registers
+// than two rings.
+template <int SLOTS> DEVICE Ring<SLOTS> ring_at(u32 item) { return {item % SLOTS, item / SLOTS % 2}; }
+
 class Producer {
   public:
     DEVICE Producer(const lc_params &params, Shared &shared) : params(params), shared(shared) {}
@@ -41,9 +45,10 @@ class Producer {
     DEVICE void run() {
         Schedule schedule(params);
         // Each block starts with the item of its own index, and the counter deals out the others.
-        for (u32 count = blockIdx.x - gridDim.x; take_item(params, schedule, gridDim.x + count, shared.table_ring,
-                                                           table, shared.tables, shared.has_item);) {
-            RowTable &rows = shared.tables[table.slot];
+        u32 count = blockIdx.x - gridDim.x;
+        while (take_item(params, schedule, gridDim.x + count, shared.table_ring, ring_at<TABLES>(sent), shared.tables,
+                         shared.has_item)) {
+            RowTable &rows = shared.tables[sent % TABLES];
             if (threadIdx.x == 0)
                 count = atomicAdd((u32 *)params.regions[COUNTER_REGION] + COUNTER_INDEX, 1);
             rows.fill(params, rows.item);
@@ -63,8 +68,7 @@ class Producer {
   private:
     const lc_params &params;
     Shared &shared;
-    Ring<TABLES> table;
-    Ring<Q_STAGES> row;
+    u32 sent = 0; // items
     Ring<STAGES> column;
 
     DEVICE void send_item(const RowTable &rows) {
@@ -83,9 +87,10 @@ class Producer {
                     send_rows(rows, gathers_rows); // their buffer comes free later than that of the columns
             }
             if (!more)
-                return table.advance();
+                break;
             visit = stays ? Visit{visit.tile, visit.turn + 1} : Visit{walk.take(), 0};
         }
+        sent++;
     }
 
     DEVICE void send_columns(const RowTable &rows, const Visit &visit, bool gathers_rows, bool ends_item) {
@@ -120,10 +125,10 @@ class Producer {
     }
 
     DEVICE void send_rows(const RowTable &rows, bool gathered) {
+        const Ring<Q_STAGES> row = ring_at<Q_STAGES>(sent);
         OperandPair<ROWS> &to = shared.row_operands[row.slot];
         Barrier &full = shared.row_ring.full[row.slot];
         shared.row_ring.wait_until_free(row);
-        row.advance();
         if (QUERY_MAP < 0 || gathered) {
             gather_row_operands(to, params, rows);
             return full.arrive_as_warp_after_copies();

@@ -12,7 +12,7 @@ static const double TILE_KEYS = 20;       /* a tile's fixed cost, in keys */
 static const double TEST_FLOPS = 400;     /* one atom on one element */
 static const double ATOMIC_FLOPS = 40;    /* what sending one byte of atomic sums keeps from the tensor cores */
 static const double L2_TO_MEMORY = 1.4;   /* the ratio of their bandwidths on an H200, where it is least */
-static const double ATOMIC_TO_READ = 1.3; /* what adding a byte costs L2, beside reading one */
+static const double ATOMIC_TO_READ = 1.8; /* what adding a byte costs L2, beside reading one */
 static const double LEAST_L2_BYTES_PER_US = 2.2e4; /* for each multiprocessor */
 
 static bool gathers(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts) {
