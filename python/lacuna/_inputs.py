@@ -2,8 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from ctypes import Array
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -79,9 +78,9 @@ def describe_inputs(
     given: Mapping[str, Tensor],
     sizes: Mapping[str, int],
     device: torch.device,
-    out: "Array[c.Input]",
+    out: Any,
 ) -> list[Tensor]:
-    """Fills `out`, and returns the tensors that it points into. `sizes` has "batch", "head" and "kv_head"."""
+    """Fills the C array `out`, and returns the tensors that it points into. `sizes` has batch, head and kv_head."""
     names = [declared.name for declared in declarations]
     if given.keys() != set(names):
         raise ValueError(f"the pattern takes the inputs {names}, as tensors, but was given {list(given)}")

@@ -8,7 +8,11 @@
 set -euo pipefail
 python=$1
 checkout=$(realpath "$(dirname "$0")/../..")
-[[ $# -gt 1 ]] && export LD_LIBRARY_PATH=$(realpath "$2")/sim LACUNA_SIM_HOST_MEMORY=1
+device=cuda
+if (($# > 1)); then
+    device=cpu simulator=$(realpath "$2")/sim
+    export LD_LIBRARY_PATH=$simulator LACUNA_SIM_HOST_MEMORY=1
+fi
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
@@ -25,7 +29,6 @@ use() {
     environment/bin/python "$checkout/python/examples/packed_documents.py" "$device"
     environment/bin/pip uninstall --quiet --yes lacuna-attention
 }
-device=$([[ $# -gt 1 ]] && echo cpu || echo cuda)
 
 # pip keeps the wheel that it builds from a URL that names a commit.
 environment/bin/pip install --quiet --cache-dir cache "git+file://$checkout@$(git -C "$checkout" rev-parse HEAD)"

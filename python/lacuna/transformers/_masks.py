@@ -62,7 +62,7 @@ def _captured(function: Any, name: str) -> Any:
 def _read_terms(function: MaskFunction, terms: dict[str, Any]) -> None:
     """Adds the terms of a conjunction, by kind."""
     kind = _kind(function)
-    branches = _captured(function, "mask_functions") if kind in ("and", "or") else ()
+    branches: Any = _captured(function, "mask_functions") if kind in ("and", "or") else ()
     if kind == "and":
         for branch in branches:
             _read_terms(branch, terms)
