@@ -1,5 +1,7 @@
 add_subdirectory(sim)
 add_subdirectory(support)
+add_subdirectory(fuzz)
+add_subdirectory(threads)
 
 option(LACUNA_TEST_ON_GPU "Run kernels on the machine's GPU in place of the simulator" OFF)
 # These inject faults, read the simulator's counters or need several GPUs, so they run on it in any case.

@@ -1,0 +1,13 @@
+# ThreadSanitizer goes with no other sanitizer, so this program has a copy of the runtime of its own.
+get_target_property(sources lacuna_runtime_objects SOURCES)
+get_target_property(libraries lacuna_runtime_objects LINK_LIBRARIES)
+foreach(source IN LISTS sources)
+  get_property(definitions SOURCE ${source} TARGET_DIRECTORY lacuna_runtime_objects PROPERTY COMPILE_DEFINITIONS)
+  set_property(SOURCE ${source} PROPERTY COMPILE_DEFINITIONS ${definitions})
+endforeach()
+add_executable(test_threads threads.c ${sources})
+target_compile_options(test_threads PRIVATE -fsanitize=thread -O1)
+target_link_options(test_threads PRIVATE -fsanitize=thread)
+target_link_libraries(test_threads PRIVATE ${libraries} lacuna_sim)
+add_dependencies(test_threads lacuna_command)
+add_test(NAME test_threads COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh ${PROJECT_BINARY_DIR})
