@@ -60,6 +60,8 @@ static lc_phrase check_extents(const lacuna_call *call, const lacuna_input_decla
         return lc_say("sizes of at most %d", LACUNA_MAX_LENGTH);
     if (declared->kind == LACUNA_INPUT_FLOATS && extents[COLUMN] != call->heads)
         return lc_say_counted(call->heads, "head");
+    if (declared->per_token && extents[COLUMN] < call->keys.capacity)
+        return lc_say_counted(call->keys.capacity, "token");
     if (declared->kind == LACUNA_INPUT_LIST) {
         const int64_t rows = ((int64_t)call->queries.capacity + declared->query_block - 1) / declared->query_block;
         if (extents[ROW] < rows || extents[COLUMN] > declared->entries)
@@ -78,13 +80,9 @@ static void check_offsets(lc_host_call *host, const lc_array *array, const lacun
                 array->name, offsets[i]);
 }
 
-/* These shapes have a meaning, but seldom the one intended. */
+/* This shape has a meaning, but seldom the one intended. */
 static void warn_of_width(const lacuna_call *call, const lacuna_input_declaration *declared,
                           const lacuna_input *input) {
-    const bool per_token = declared->kind == LACUNA_INPUT_FLAGS || declared->kind == LACUNA_INPUT_INTEGERS;
-    if (per_token && input->columns < call->keys.capacity && input->columns != call->queries.capacity)
-        fprintf(stderr, "Warning: '%s' covers %d of %d tokens; the others read as 0.\n", declared->name, input->columns,
-                call->keys.capacity);
     if (declared->kind == LACUNA_INPUT_SEGMENTS && input->columns == call->keys.capacity)
         fprintf(stderr, "Warning: '%s' has an entry for each token, but it is read as offsets, not as ids.\n",
                 declared->name);

@@ -38,4 +38,7 @@ lacuna_status lc_reference_backward_check(const lc_pattern *pattern, const lacun
                                           const lacuna_call *call, int count, const lc_row_index *rows,
                                           double *relative_error, lacuna_error *err);
 
+/* Does LACUNA_MERGE or LACUNA_APPEND, for a complete problem. */
+void lc_reference_in_place(const lacuna_problem *problem, const lacuna_call *call);
+
 #endif

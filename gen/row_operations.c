@@ -6,6 +6,8 @@
 
 enum { THREADS = 256 };
 
+const lacuna_input_declaration lc_merge_input = {"sinks", LACUNA_INPUT_FLOATS};
+
 static lacuna_status list_the_one_choice(const lc_job *job, lc_choices **out, lacuna_error *err) {
     (void)job, (void)err;
     lc_choices choices = {.lowering = "rows", .pass_count = 1};
@@ -29,8 +31,7 @@ static void generate(const lc_job *job, const char *name, lc_formula blocks, lc_
 static lacuna_status generate_merge(const lc_job *job, const lc_variant *variant, lc_program *program,
                                     lacuna_error *err) {
     (void)variant, (void)err;
-    program->manifest.inputs[program->manifest.input_count++] =
-        (lacuna_input_declaration){"sinks", LACUNA_INPUT_FLOATS};
+    program->manifest.inputs[program->manifest.input_count++] = lc_merge_input;
     generate(job, "merge", (lc_formula){{{1, {{LC_SIZE_Q_ROWS, THREADS / 8}, {LC_SIZE_HEADS}}}}}, program);
     return LACUNA_OK;
 }

@@ -62,6 +62,8 @@ lacuna_status lc_generate(const lc_pattern *pattern, const lacuna_problem *probl
                           const lc_variant *variant, lc_program **out, lacuna_error *err);
 void lc_program_free(lc_program *program); /* Accepts NULL. */
 
+extern const lacuna_input_declaration lc_merge_input; /* The one input of LACUNA_MERGE, which a call may leave out. */
+
 /* The operations and the bytes of memory traffic that the problem cannot do without, at its typical sizes. */
 lacuna_status lc_least_work(const lc_pattern *pattern, const lacuna_problem *problem, double *flops, double *bytes,
                             lacuna_error *err);

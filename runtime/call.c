@@ -186,7 +186,8 @@ static lacuna_status check_input(const lacuna_input_declaration *declared, const
     switch (declared->kind) {
     case LACUNA_INPUT_FLAGS:
     case LACUNA_INPUT_INTEGERS:
-        columns = call->pages.starts ? call->keys.total : known_length(&call->keys);
+        if (declared->per_token)
+            columns = call->pages.starts ? call->keys.total : known_length(&call->keys);
         break;
     case LACUNA_INPUT_LIST:
         REQUIRE(input->columns <= declared->entries, "the input '%s' has %d columns, but the pattern allows at most %d",

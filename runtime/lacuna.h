@@ -98,6 +98,7 @@ typedef struct {
     /* If not 0, the input is a linear layer's weights, with at least these rows and `entries` columns: in all, or for
      * each head if `sharing` says so. Entries of 0 mean a column for each key. */
     int32_t weight_rows;
+    int32_t per_token; /* 1 for flags or integers that the pattern reads at q or k, so that they must cover k_len */
 } lacuna_input_declaration;
 
 typedef struct {

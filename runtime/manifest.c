@@ -67,6 +67,7 @@ static const lc_json_field input_fields[] = {
     {LC_MEMBER(lacuna_input_declaration, key_block), LC_JSON_INTEGER, LC_RANGE(0, INT32_MAX)},
     {LC_MEMBER(lacuna_input_declaration, entries), LC_JSON_INTEGER, LC_RANGE(0, INT32_MAX)},
     {LC_MEMBER(lacuna_input_declaration, weight_rows), LC_JSON_INTEGER, LC_RANGE(0, INT32_MAX)},
+    {LC_MEMBER(lacuna_input_declaration, per_token), LC_JSON_INTEGER, LC_RANGE(0, 1)},
     {0},
 };
 static const lc_json_field retention_fields[] = {

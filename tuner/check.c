@@ -1,6 +1,8 @@
-/* Checking a call's results against the CPU reference: one function for each operation that can be tuned. */
+/* Checking a call's results against the CPU reference: one function for each operation. */
+#include <math.h>
 #include <stdlib.h>
 
+#include "gen/half.h"
 #include "gen/linear/reference.h"
 #include "gen/reference.h"
 #include "runtime/error.h"
@@ -9,6 +11,9 @@
 #include "tuner/workload.h"
 
 enum { LEAST_CHECKED_ROWS = 16, MOST_CHECKED_ROWS = 256, CHECKED_PAIRS = 1 << 20 };
+
+/* Beside one rounding: what a merge's fast exponentials can cost, on a workload's values. An append is exact. */
+static const double MERGE_TOLERANCE = 1e-4;
 
 static int query_count(const lacuna_tokens *queries, int batch) {
     int room = queries->offsets ? queries->offsets[batch + 1] - queries->offsets[batch] : queries->capacity;
@@ -43,18 +48,64 @@ static lacuna_status check_attention(const lc_pattern *pattern, const lacuna_pro
 static __typeof__(lc_check_results) *const checks[] = {
     [LACUNA_ATTENTION] = check_attention, [LACUNA_BACKWARD] = check_attention, [LACUNA_LINEAR] = lc_layer_check};
 
-bool lc_can_check(lacuna_operation operation) { return (int)operation < LC_COUNT(checks) && checks[operation]; }
-
 lacuna_status lc_check_results(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_call *call,
                                int rows, double *relative_error, lacuna_error *err) {
-    if (!lc_can_check(problem->operation))
-        return lc_fail(err, LACUNA_INVALID, "there is no check for the operation '%s'",
+    if (!lc_takes_pattern(problem->operation))
+        return lc_fail(err, LACUNA_INVALID,
+                       "'%s' overwrites its inputs, so compare it with lacuna_reference on a copy of them",
                        lc_operation_names[problem->operation]);
     return checks[problem->operation](pattern, problem, call, rows, relative_error, err);
 }
 
+static int64_t element_count(const lc_shaped_tensor *shaped) {
+    return shaped->batch * shaped->tokens * shaped->heads * shaped->columns;
+}
+
+static double element_at(const lc_shaped_tensor *shaped, lacuna_dtype dtype, int64_t index) {
+    const void *data = shaped->tensor.data;
+    return shaped->element_bytes == 1   ? lc_e4m3_to_float(((const uint8_t *)data)[index])
+           : shaped->element_bytes == 2 ? lc_half_to_float(dtype, ((const uint16_t *)data)[index])
+                                        : ((const float *)data)[index];
+}
+
+static lacuna_status compare_written(const lc_workload *run, const lc_workload *reference, double *relative_error,
+                                     lacuna_error *err) {
+    const lacuna_problem *problem = &run->problem;
+    lc_shaped_tensor got[LC_MAX_TENSORS], wanted[LC_MAX_TENSORS];
+    int count = lc_call_tensors(problem, &run->call, got);
+    lc_call_tensors(problem, &reference->call, wanted);
+    double error_squares = 0, squares = 0;
+    for (int t = 0; t < count; t++) {
+        for (int64_t i = 0, end = got[t].written ? element_count(&got[t]) : 0; i < end; i++) {
+            double value = element_at(&got[t], problem->dtype, i), right = element_at(&wanted[t], problem->dtype, i);
+            squares += right * right;
+            if (value == right)
+                continue;
+            double allowed = MERGE_TOLERANCE + (got[t].element_bytes == 2 ? lc_half_spacing(problem->dtype, right) : 0);
+            if (problem->operation == LACUNA_APPEND || !(fabs(value - right) <= allowed))
+                return lc_fail(err, LACUNA_COMPILE, "element %lld of %s is %.7g, but the reference gives %.7g",
+                               (long long)i, got[t].name, value, right);
+            error_squares += (value - right) * (value - right);
+        }
+    }
+    *relative_error = sqrt(error_squares / (squares > 0 ? squares : 1));
+    return LACUNA_OK;
+}
+
+/* Merge and append overwrite their inputs, so the reference starts from a new workload of the same seed. */
+static lacuna_status check_in_place(const lc_workload *workload, double *relative_error, lacuna_error *err) {
+    lc_workload twin;
+    lacuna_status status = lc_workload_make(NULL, &workload->problem, workload->seed, &twin, err);
+    if (status == LACUNA_OK) {
+        lc_reference_in_place(&twin.problem, &twin.call);
+        status = compare_written(workload, &twin, relative_error, err);
+    }
+    lc_workload_free(&twin);
+    return status;
+}
+
 static int64_t count_nans(const lc_shaped_tensor *shaped, lacuna_dtype dtype) {
-    int64_t elements = shaped->batch * shaped->tokens * shaped->heads * shaped->columns, nans = 0;
+    int64_t elements = element_count(shaped), nans = 0;
     const uint16_t *halves = shaped->tensor.data, half_infinity = dtype == LACUNA_BF16 ? 0x7f80 : 0x7c00;
     const uint32_t *words = shaped->tensor.data;
 #pragma omp parallel for reduction(+ : nans) if (elements > 1 << 22)
@@ -65,6 +116,8 @@ static int64_t count_nans(const lc_shaped_tensor *shaped, lacuna_dtype dtype) {
 }
 
 lacuna_status lc_workload_check(const lc_workload *workload, double *relative_error, lacuna_error *err) {
+    if (!lc_takes_pattern(workload->problem.operation))
+        return check_in_place(workload, relative_error, err);
     lc_shaped_tensor tensors[LC_MAX_TENSORS];
     int count = lc_call_tensors(&workload->problem, &workload->call, tensors);
     for (int i = 0; i < count; i++) {

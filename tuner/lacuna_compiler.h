@@ -105,7 +105,7 @@ LACUNA_API lacuna_status lacuna_reference(const lacuna_pattern *pattern, const l
                                           const lacuna_call *call, lacuna_error *err);
 
 /* Holds the call's results to the kernels' error bound, on about `rows` sampled rows, or on all if that is 0. A wrong
- * result is LACUNA_COMPILE. */
+ * result is LACUNA_COMPILE. Merge and append overwrite their inputs, and so are refused. */
 LACUNA_API lacuna_status lacuna_check(const lacuna_pattern *pattern, const lacuna_problem *problem,
                                       const lacuna_call *call, int rows, double *relative_error, lacuna_error *err);
 

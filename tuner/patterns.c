@@ -114,8 +114,7 @@ static lacuna_status check_host_call(const lacuna_pattern *pattern, const lacuna
                                      lacuna_error *err) {
     LC_TRY(lc_problem_of(pattern, problem, complete, err));
     if (!lc_takes_pattern(complete->operation))
-        return lc_fail(err, LACUNA_INVALID, "there is no CPU reference for the operation '%s'",
-                       lc_operation_names[complete->operation]);
+        return lc_check_host_call(complete, complete->operation == LACUNA_MERGE, &lc_merge_input, call, empty, err);
     lacuna_input_declaration inputs[LACUNA_MAX_INPUTS];
     int input_count = lc_sized_inputs(pattern, complete, inputs);
     lacuna_layer_shape layer = lc_layer_shape(pattern->layer, complete);
@@ -129,11 +128,19 @@ lacuna_status lacuna_reference(const lacuna_pattern *pattern, const lacuna_probl
     lacuna_problem complete;
     bool empty = false;
     LC_TRY(check_host_call(pattern, problem, call, &complete, &empty, err));
-    if (!empty && complete.operation == LACUNA_LINEAR)
-        return lc_layer_reference(pattern, &complete, call, err);
-    if (!empty && complete.operation == LACUNA_BACKWARD)
+    if (empty)
+        return LACUNA_OK;
+    switch (complete.operation) {
+    case LACUNA_ATTENTION:
+        return lc_reference(pattern, &complete, call, err);
+    case LACUNA_BACKWARD:
         return lc_reference_backward(pattern, &complete, call, err);
-    return empty ? LACUNA_OK : lc_reference(pattern, &complete, call, err);
+    case LACUNA_LINEAR:
+        return lc_layer_reference(pattern, &complete, call, err);
+    default:
+        lc_reference_in_place(&complete, call);
+        return LACUNA_OK;
+    }
 }
 
 lacuna_status lacuna_check(const lacuna_pattern *pattern, const lacuna_problem *problem, const lacuna_call *call,

@@ -27,9 +27,6 @@ lacuna_status lc_race_open(lc_race *race, const lc_task *task, const lacuna_tune
     *race = (lc_race){*task, options ? *options : (lacuna_tune_options){0}};
     if (race->options.candidates < 0 || !(race->options.deadline_s >= 0))
         return lc_fail(err, LACUNA_INVALID, "the number of candidates and the deadline must not be negative");
-    if (!lc_can_check(task->problem.operation))
-        return lc_fail(err, LACUNA_INVALID, "the operation '%s' has nothing to tune: build it instead",
-                       lc_operation_names[task->problem.operation]);
     if (race->options.candidates == 0)
         race->options.candidates = DEFAULT_CANDIDATES;
     double deadline_s = race->options.deadline_s > 0 ? race->options.deadline_s : lc_default_deadline_s(&task->gpu);

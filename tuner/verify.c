@@ -70,7 +70,7 @@ static lacuna_status check_entry(lacuna_db *db, const lc_entry *entry, void *con
                        "the entry for '%s' (%s) on sm_%d is unusable: %s", choice->problem.pattern,
                        choice->problem.parameters, choice->arch, why.message);
     self->tally.entries++;
-    if (self->device < 0 || !compiled || choice->arch != self->gpu.arch || !lc_can_check(choice->problem.operation))
+    if (self->device < 0 || !compiled || choice->arch != self->gpu.arch)
         return LACUNA_OK;
     rerun job = {sizes_to_run(self, &choice->problem), entry->pattern_hash, choice->program};
     job.problem.pattern = strdup(choice->problem.pattern);
@@ -100,8 +100,9 @@ static lc_pattern *find_script(const verifier *self, const rerun *job) {
 }
 
 static lacuna_status run_again(verifier *self, lacuna_db *db, const rerun *job, lacuna_error *err) {
-    lc_pattern *pattern = find_script(self, job);
-    if (!pattern)
+    bool takes_pattern = lc_takes_pattern(job->problem.operation);
+    lc_pattern *pattern = takes_pattern ? find_script(self, job) : NULL;
+    if (takes_pattern && !pattern)
         return LACUNA_OK;
     lc_workload workload;
     lc_worker worker = {&workload, db, self->device, lc_default_deadline_s(&self->gpu)};
@@ -114,7 +115,8 @@ static lacuna_status run_again(verifier *self, lacuna_db *db, const rerun *job, 
     lc_workload_free(&workload);
     lc_pattern_free(pattern);
     if (status != LACUNA_OK)
-        return lc_fail(err, status, "the kernel for '%s' (%s) at %d x %d tokens failed: %s", job->problem.pattern,
+        return lc_fail(err, status, "the kernel for '%s' (%s) at %d x %d tokens failed: %s",
+                       takes_pattern ? job->problem.pattern : lc_operation_names[job->problem.operation],
                        job->problem.parameters, job->problem.q_len, job->problem.k_len, why.message);
     self->tally.rerun++;
     return LACUNA_OK;

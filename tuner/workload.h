@@ -28,13 +28,13 @@ lacuna_status lc_workload_fill_tensors(lc_workload *workload, lacuna_error *err)
 /* Part of that for LACUNA_BACKWARD: gives out and lse the values of the forward pass, or stand-ins if it is large. */
 lacuna_status lc_workload_prepare_backward(lc_workload *workload, lacuna_error *err);
 
-/* For the tuner: no result may be NaN, and as many rows as is affordable must match the reference. */
+/* For the tuner: no result may be NaN, and as many rows as is affordable must match the reference. A merge or an append
+ * must have run exactly once. */
 lacuna_status lc_workload_check(const lc_workload *workload, double *relative_error, lacuna_error *err);
 
 /* Holds a host call's results to the reference on about `rows` sampled rows, or on all if that is 0. */
 lacuna_status lc_check_results(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_call *call,
                                int rows, double *relative_error, lacuna_error *err);
-bool lc_can_check(lacuna_operation operation);
 
 /* A seeded stream of random bits that can be read in any order. */
 uint64_t lc_draw(uint64_t seed, uint64_t index);

@@ -43,14 +43,33 @@ static void add_kernel(const lc_kernel *k, const regions *r, lc_program *program
     lc_end_pass(&unit, k, program);
 }
 
+/* A rolling cache has room for its slots alone, and the host cannot see how many keys have passed through them. */
+static lacuna_status check_rolling(const lc_pattern *pattern, const lacuna_retention *retention,
+                                   const lc_lowering *lowering, lacuna_error *err) {
+    if (!retention->chunk)
+        return lc_fail(err, LACUNA_INVALID, "'%s' may look back any distance, so it cannot use a rolling cache",
+                       pattern->name);
+    for (int i = 0; i < pattern->precondition_count; i++) {
+        const lc_precondition *bound = &pattern->preconditions[i];
+        if (bound->size == LC_SIZE_K_LEN && bound->most < LACUNA_MAX_LENGTH)
+            return lc_fail(err, LACUNA_INVALID,
+                           "'%s' allows at most %lld keys (%s), and the lengths of a rolling cache cannot be checked; "
+                           "use a plain or paged cache",
+                           pattern->name, (long long)bound->most, bound->reason);
+    }
+    if (lc_lowering_indexes_keys(lowering))
+        return lc_fail(err, LACUNA_INVALID, "the lowering '%s' indexes every key, so it cannot use a rolling cache",
+                       lc_lowering_name(lowering));
+    return LACUNA_OK;
+}
+
 lacuna_status lc_attention_program(const lc_job *job, const lc_variant *variant, lc_program *program,
                                    lacuna_error *err) {
     program->manifest.retention = lc_retention_of(job->pattern);
-    if (job->problem.options & LACUNA_ROLLING_CACHE && !program->manifest.retention.chunk)
-        return lc_fail(err, LACUNA_INVALID, "'%s' may look back any distance, so it cannot use a rolling cache",
-                       job->pattern->name);
     lc_resolved_variant resolved;
     lacuna_status status = lc_resolve_variant(job, &lc_forward_model, variant, &resolved, err);
+    if (!status && job->problem.options & LACUNA_ROLLING_CACHE)
+        status = check_rolling(job->pattern, &program->manifest.retention, resolved.lowering, err);
     if (!status) {
         lc_add_preparation(job, resolved.lowering, program);
         regions r = add_regions(job, &resolved, &program->manifest);

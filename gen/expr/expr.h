@@ -149,6 +149,10 @@ int lc_graph_add_table(lc_graph *graph, const lc_table *table); /* Copies it; eq
 const lc_table *lc_graph_table(const lc_graph *graph, int index);
 int lc_graph_add_input(lc_graph *graph, const lacuna_input_declaration *input); /* Returns -1 past LACUNA_MAX_INPUTS. */
 const lacuna_input_declaration *lc_graph_inputs(const lc_graph *graph, int *count);
+/* Whether the node reads flags or integers at q or k itself. */
+bool lc_reads_token(const lc_graph *graph, lc_expr node);
+/* Marks as `per_token` each input that a node under the roots reads in that way. */
+void lc_graph_mark_per_token(lc_graph *graph, int count, const lc_expr *roots);
 
 lc_expr lc_bool(lc_graph *graph, bool value);
 lc_expr lc_int(lc_graph *graph, int64_t value);

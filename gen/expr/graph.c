@@ -104,6 +104,22 @@ int lc_graph_add_input(lc_graph *graph, const lacuna_input_declaration *input) {
     return graph->input_count++;
 }
 
+bool lc_reads_token(const lc_graph *graph, lc_expr node) {
+    if (node->op != LC_INPUT)
+        return false;
+    lacuna_input_kind kind = graph->inputs[node->index].kind;
+    return (kind == LACUNA_INPUT_FLAGS || kind == LACUNA_INPUT_INTEGERS) && lc_is(node->args[0], 0) &&
+           node->args[1]->op == LC_VARIABLE && node->args[1]->index <= LC_K;
+}
+
+void lc_graph_mark_per_token(lc_graph *graph, int count, const lc_expr *roots) {
+    lc_expr *nodes = lc_nodes(count, roots);
+    for (int i = 0; i < arrlen(nodes); i++)
+        if (lc_reads_token(graph, nodes[i]))
+            graph->inputs[nodes[i]->index].per_token = true;
+    arrfree(nodes);
+}
+
 const lacuna_input_declaration *lc_graph_inputs(const lc_graph *graph, int *count) {
     if (count)
         *count = graph->input_count;

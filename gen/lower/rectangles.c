@@ -56,17 +56,9 @@ static lc_interval over_tokens(lc_graph *graph, lc_expr node, lc_interval tokens
     return (lc_interval){ends[0], ends[1]};
 }
 
-static bool reads_token(const lc_graph *graph, lc_expr node) {
-    int count;
-    lacuna_input_kind kind =
-        node->op == LC_INPUT ? lc_graph_inputs(graph, &count)[node->index].kind : LACUNA_INPUT_MASK;
-    return (kind == LACUNA_INPUT_FLAGS || kind == LACUNA_INPUT_INTEGERS) && lc_is(node->args[0], 0) &&
-           node->args[1]->op == LC_VARIABLE && node->args[1]->index <= LC_K;
-}
-
 /* The corners of a rectangle are LC_FIRST and LC_LAST, plus LC_Q or LC_K. `data` says whether inputs are unknown. */
 static lc_interval over_rectangle(lc_graph *graph, lc_expr node, void *data) {
-    if (!*(const bool *)data && reads_token(graph, node))
+    if (!*(const bool *)data && lc_reads_token(graph, node))
         return over_tokens(graph, node, over_rectangle(graph, node->args[1], data));
     if (node->op != LC_VARIABLE || node->index > LC_K)
         return (lc_interval){0};

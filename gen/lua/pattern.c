@@ -117,6 +117,7 @@ static void compile(lua_State *lua, void *data) {
     lc_rule_out_faults(lua, &probe);
     pattern->script->deadline_s = 0;
     lc_check_against_interpreter(lua, &probe);
+    lc_graph_mark_per_token(graph, 2, (lc_expr[]){pattern->mask, pattern->score});
     lc_graph_renew(graph);
 }
 

@@ -10,7 +10,7 @@
 
 static int within(int64_t x, int64_t least, int64_t most) { return (int)(x < least ? least : x > most ? most : x); }
 
-static lc_held_tokens held_in_tensor(const lacuna_tokens *tokens, int batch) {
+lc_held_tokens lc_held_in_tensor(const lacuna_tokens *tokens, int batch) {
     lc_held_tokens held = {.count = tokens->capacity, .entry = batch};
     if (tokens->offsets) {
         held.entry = 0;
@@ -44,8 +44,8 @@ static void place(lc_held_tokens *held, const lacuna_tokens *tokens) {
 
 lc_held_sequence lc_held_sequence_of(const lacuna_problem *problem, const lacuna_call *call, int batch) {
     bool cached = problem->page_size || problem->options & LACUNA_ROLLING_CACHE;
-    lc_held_sequence sequence = {held_in_tensor(&call->queries, batch),
-                                 cached ? held_in_cache(problem, call, batch) : held_in_tensor(&call->keys, batch)};
+    lc_held_sequence sequence = {lc_held_in_tensor(&call->queries, batch),
+                                 cached ? held_in_cache(problem, call, batch) : lc_held_in_tensor(&call->keys, batch)};
     place(&sequence.queries, &call->queries);
     place(&sequence.keys, &call->keys);
     sequence.queries.position += sequence.keys.total - sequence.queries.total;
@@ -70,9 +70,8 @@ void *lc_tensor_row(const lacuna_tensor *tensor, size_t element_bytes, int entry
     return (char *)tensor->data + index * (int64_t)element_bytes;
 }
 
-void lc_read_cached(const lacuna_problem *problem, const lacuna_call *call, const lacuna_tensor *tensor,
-                    const lc_held_tokens *keys, int index, int kv_head, double *values) {
-    int count = tensor == &call->v ? lc_value_dim(problem) : problem->dim;
+void *lc_cached_row(const lacuna_problem *problem, const lacuna_call *call, const lacuna_tensor *tensor,
+                    const lc_held_tokens *keys, int index, int kv_head) {
     int entry = keys->entry, slot = keys->row + index, keep = call->rolling_keep;
     if (problem->options & LACUNA_ROLLING_CACHE && slot >= keep)
         slot = keep + (slot - keep) % (call->keys.capacity - keep);
@@ -82,17 +81,25 @@ void lc_read_cached(const lacuna_problem *problem, const lacuna_call *call, cons
             pages->starts ? within(pages->starts[entry], 0, INT32_MAX) : (int64_t)entry * pages->stride;
         entry = pages->table[first_page + slot / problem->page_size];
         slot %= problem->page_size;
-        if (entry < 0 || entry >= pages->count) {
-            memset(values, 0, (size_t)count * sizeof *values);
-            return;
-        }
+        if (entry < 0 || entry >= pages->count)
+            return NULL;
     }
-    if (!(problem->options & LACUNA_FP8_CACHE)) {
-        lc_halves_to_doubles(problem->dtype, lc_tensor_row(tensor, sizeof(uint16_t), entry, slot, kv_head), count,
-                             values);
+    return lc_tensor_row(tensor, problem->options & LACUNA_FP8_CACHE ? 1 : sizeof(uint16_t), entry, slot, kv_head);
+}
+
+void lc_read_cached(const lacuna_problem *problem, const lacuna_call *call, const lacuna_tensor *tensor,
+                    const lc_held_tokens *keys, int index, int kv_head, double *values) {
+    int count = tensor == &call->v ? lc_value_dim(problem) : problem->dim;
+    const void *row = lc_cached_row(problem, call, tensor, keys, index, kv_head);
+    if (!row) {
+        memset(values, 0, (size_t)count * sizeof *values);
         return;
     }
-    const uint8_t *bytes = lc_tensor_row(tensor, 1, entry, slot, kv_head);
+    if (!(problem->options & LACUNA_FP8_CACHE)) {
+        lc_halves_to_doubles(problem->dtype, row, count, values);
+        return;
+    }
+    const uint8_t *bytes = row;
     double scale = tensor == &call->v ? call->v_scale : call->k_scale;
     for (int c = 0; c < count; c++)
         values[c] = lc_e4m3_to_float(bytes[c]) * (scale == 0 ? 1 : scale);
@@ -111,11 +118,14 @@ double lc_score_scale(const lacuna_problem *problem, const lacuna_call *call) {
     return call->scale != 0 ? call->scale : 1 / sqrt(problem->dim);
 }
 
-double lc_sink_of(const lc_pattern *pattern, const lacuna_call *call, int batch, int head) {
-    const lacuna_input *sinks = pattern->sink_input >= 0 ? &call->inputs[pattern->sink_input] : NULL;
-    if (!sinks || !sinks->data || head >= sinks->columns)
+double lc_sink_at(const lacuna_input *sinks, int batch, int head) {
+    if (!sinks->data || head >= sinks->columns)
         return -INFINITY;
     return ((const float *)sinks->data)[batch * sinks->batch_stride + head];
+}
+
+double lc_sink_of(const lc_pattern *pattern, const lacuna_call *call, int batch, int head) {
+    return pattern->sink_input >= 0 ? lc_sink_at(&call->inputs[pattern->sink_input], batch, head) : -INFINITY;
 }
 
 double lc_dropout_factor(const lacuna_call *call, int batch, int head, int q, int k) {

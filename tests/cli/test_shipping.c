@@ -48,3 +48,9 @@ Test(shipping, a_signal_stops_the_tuner_cleanly) {
     cr_expect(strstr(status, "resumes\n130\n"), "%s", status);
     succeeds("lacuna db verify --no-run --db t.db");
 }
+
+Test(shipping, merge_and_append_are_tuned_and_verified) {
+    succeeds("lacuna tune --operation merge --db rows.db" SMALL);
+    succeeds("lacuna build --operation append --fp8 --page-size 16 --db rows.db" SMALL);
+    cr_expect_eq(number_at(succeeds_with_json("lacuna db verify --db rows.db --json"), "rerun"), 2);
+}

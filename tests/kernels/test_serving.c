@@ -223,3 +223,54 @@ TemplateTest(serving, a_pinned_plan_s_bits_ignore_the_batch) {
     cr_assert_arr_eq(c.call->out.data, together, sizeof together);
     close_case(&c);
 }
+
+Test(serving, a_tree_needs_a_depth_only_for_each_draft) {
+    kernel_case c;
+    open_case(&c, LC_PORTABLE, "tree", "window=20", (lacuna_problem){.q_len = 5, .k_len = 90});
+    c.call->inputs[1].columns = 5;
+    check(&c);
+    close_case(&c);
+}
+
+Test(serving, the_workspace_of_a_rolling_cache_follows_its_slots) {
+    const char *script = "local live = input.flags('live', { sample = function(token) return token % 3 > 0 end })\n"
+                         "return function(q, k) return k <= q and q - k < 40 and live[k] end";
+    kernel_case c;
+    open_case(&c, LC_PORTABLE, script, NULL,
+              (lacuna_problem){.options = LACUNA_ROLLING_CACHE, .q_len = 1, .k_len = 500});
+    cr_expect_lt(lacuna_workspace_bytes(c.plan, c.call), 1 << 20);
+    check(&c);
+    close_case(&c);
+}
+
+Test(serving, a_rolling_cache_is_refused_where_it_would_be_wrong) {
+    const lacuna_problem problem = {.options = LACUNA_ROLLING_CACHE, .heads = 1, .dim = DIM, .q_len = 1, .k_len = 500};
+    lacuna_pattern *bounded = lc_test_pattern(
+        "return function(q, k, head, info) assert(info.k_len <= 4096) return k <= q and q - k < 40 end", NULL);
+    char *source;
+    LC_ASSERT_FAILS(lacuna_emit(bounded, &problem, 90, NULL, &source, &err), LACUNA_INVALID, "at most 4096 keys");
+    lacuna_pattern_free(bounded);
+}
+
+/* The reference starts from the tensors as they were, which a second workload of the same seed holds. */
+Test(serving, merge_and_append_match_their_reference) {
+    const lacuna_problem problems[] = {
+        {LACUNA_MERGE, .heads = 2, .batch = 2, .q_len = 9},
+        {LACUNA_APPEND, .batch = 2, .q_len = 9, .k_len = 40, .page_size = 16},
+        {LACUNA_APPEND, .options = LACUNA_FP8_CACHE, .q_len = 12, .k_len = 9},
+    };
+    for (size_t i = 0; i < sizeof problems / sizeof *problems; i++) {
+        kernel_case c;
+        double relative_error;
+        open_variant(&c, NULL, NULL, NULL, problems[i]);
+        LC_ASSERT_FAILS(lc_workload_check(&c.work, &relative_error, &err), LACUNA_COMPILE, "the reference gives");
+        LC_ASSERT_OK(lacuna_run_from_host(c.plan, c.call, &err));
+        LC_ASSERT_OK(lc_workload_check(&c.work, &relative_error, &err));
+        close_case(&c);
+        c = (kernel_case){0};
+        open_workload(&c, NULL, NULL, problems[i]);
+        LC_ASSERT_OK(lacuna_reference(NULL, &c.work.problem, c.call, &err));
+        LC_ASSERT_OK(lc_workload_check(&c.work, &relative_error, &err));
+        close_case(&c);
+    }
+}

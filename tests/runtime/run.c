@@ -161,7 +161,7 @@ Test(run, options_need_their_arguments) {
 Test(run, inputs_made_for_another_shape_are_refused) {
     lc_manifest manifest = echo_manifest();
     manifest.input_count = 3;
-    manifest.inputs[0] = (lacuna_input_declaration){"global", LACUNA_INPUT_FLAGS};
+    manifest.inputs[0] = (lacuna_input_declaration){"global", LACUNA_INPUT_FLAGS, .per_token = true};
     manifest.inputs[1] = (lacuna_input_declaration){"blocks", LACUNA_INPUT_LIST, LACUNA_PER_HEAD, 16, 16, 4};
     manifest.inputs[2] = (lacuna_input_declaration){"sinks", LACUNA_INPUT_FLOATS};
     bench self = set_up(echo_entry(), &manifest, 0);
