@@ -289,7 +289,9 @@ lacuna_status lc_refuse_sweeps(const lc_options *options, lacuna_error *err) {
     for (int i = 0; i < options->settings.count; i++)
         sweeps |= value_count(options->settings.values[i]) > 1;
     if (sweeps)
-        return lc_fail(err, LACUNA_INVALID, "give each option one value: only tune and build take lists with commas");
+        return lc_fail(err, LACUNA_INVALID,
+                       "give each option one value: only tune and build take lists with commas. A parameter that is a "
+                       "list is written 16x32");
     return LACUNA_OK;
 }
 

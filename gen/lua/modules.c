@@ -34,8 +34,9 @@ static lacuna_status fail_unknown(const char *name, lacuna_error *err) {
 static lacuna_status read_file(const char *path, char **text, size_t *bytes, lacuna_error *err) {
     FILE *file = fopen(path, "rbe");
     if (!file)
-        return errno == ENOENT ? fail_unknown(path, err)
-                               : lc_fail(err, LACUNA_IO, "cannot open '%s': %s", path, strerror(errno));
+        return errno == ENOENT && !strpbrk(path, "./") ? fail_unknown(path, err)
+                                                       : lc_fail(err, errno == ENOENT ? LACUNA_NOT_FOUND : LACUNA_IO,
+                                                                 "cannot open '%s': %s", path, strerror(errno));
     /* A pipe has no size to ask for, and the pages that stay unread cost nothing. */
     size_t most_bytes = (size_t)LC_SCRIPT_FILE_MIB << 20;
     *text = malloc(most_bytes + 1);
@@ -67,6 +68,23 @@ static bool starts_with(const char *text, size_t bytes, const char *prefix) {
     return bytes >= strlen(prefix) && memcmp(text, prefix, strlen(prefix)) == 0;
 }
 
+/* For those who come from C or Python. */
+static const char *syntax_advice(const char *message) {
+    static const char *const advice[][2] = {
+        {"near '&'", "; Lua writes && as `and`"},
+        {"near '|'", "; Lua writes || as `or`"},
+        {"near '!'", "; Lua writes != as ~=, and ! as `not`"},
+        {"near '*'", "; Lua writes ** as ^"},
+        {"near '//'", "; a Lua comment starts with --"},
+        {"near '#'", "; a Lua comment starts with --"},
+        {"near '?'", "; Lua writes c ? a : b as `c and a or b`"},
+    };
+    for (int i = 0; i < LC_COUNT(advice); i++)
+        if (strstr(message, advice[i][0]))
+            return advice[i][1];
+    return "";
+}
+
 /* Pushes the compiled script, or a message, and returns Lua's status. */
 static int load_text(lua_State *lua, const char *name, const char *text, size_t bytes) {
     bool wide = starts_with(text, bytes, "\xff\xfe") || starts_with(text, bytes, "\xfe\xff") ||
@@ -82,7 +100,12 @@ static int load_text(lua_State *lua, const char *name, const char *text, size_t 
     }
     char chunk_name[PATH_MAX];
     snprintf(chunk_name, sizeof chunk_name, "@%s", name);
-    return luaL_loadbufferx(lua, text + skipped, bytes - skipped, chunk_name, "t");
+    int status = luaL_loadbufferx(lua, text + skipped, bytes - skipped, chunk_name, "t");
+    if (status == LUA_ERRSYNTAX) {
+        lua_pushstring(lua, syntax_advice(lua_tostring(lua, -1)));
+        lua_concat(lua, 2);
+    }
+    return status;
 }
 
 static void set_running(lua_State *lua, const char *path, bool running) {

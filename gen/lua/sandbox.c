@@ -51,6 +51,10 @@ static int refuse_missing(lua_State *lua) {
         if (is_listed(withheld[i].names, name))
             lc_script_fail(lua, "'%s%s' is not available: %s", owner, name, withheld[i].advice);
     }
+    if (!*owner && is_listed(" abs ceil exp floor log max min sqrt tanh ", name))
+        lc_script_fail(lua, "'%s' is not defined; did you mean 'math.%s'?", name, name);
+    if (!*owner && is_listed(" True False None ", name))
+        lc_script_fail(lua, "'%s' is not defined; Lua has true, false and nil", name);
     lc_script_fail(lua, "'%s%s' is not defined%s", owner, name, lc_push_suggestion(lua, 1, name));
 }
 

@@ -66,6 +66,8 @@ lc_traced lc_type_fault(lc_tracer *t, const char *attempt, lc_traced value) {
         advice = ". Join conditions with and, or and not; to count one, write (condition and 1 or 0)";
     else if (lc_lua_type(value) == LUA_TUSERDATA)
         advice = ". An input is read as x.value, x[token] or x:has(q, k), by its kind";
+    else if (lc_same_value(value, t->table))
+        advice = ". A mask's arguments are (q, k, head, info), and a score's are (s, q, k, head, info)";
     char cause[CAUSE_BYTES];
     snprintf(cause, sizeof cause, "attempt to %s a %s value", attempt, lua_typename(t->lua, lc_lua_type(value)));
     lc_add_fault(t, lc_bool(t->graph, true), value.kind == LC_TRACED_NIL, cause, advice);

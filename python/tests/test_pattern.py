@@ -49,7 +49,7 @@ def test_a_pattern_follows_edits_to_its_file_and_its_helpers(tmp_path, monkeypat
     (tmp_path / "mine.lua").write_bytes("\ufeff-- 주석\r\nreturn function(q, k) return k == q end\r\n".encode())
     assert pattern.count_pairs(10) == 10
     (tmp_path / "mine.lua").unlink()
-    with pytest.raises(lacuna.LacunaError, match="neither a file nor a shipped pattern"):
+    with pytest.raises(lacuna.LacunaError, match="No such file"):
         pattern.count_pairs(10)
 
 
