@@ -283,6 +283,6 @@ void lc_bind_gradients(lc_host_call *host) {
 
 void lc_narrow_out(lc_host_call *host) {
     for (const lc_array *result = host->results; result < host->results + host->result_count; result++)
-        if (result->data == host->call.out.data && result->type == LC_ELEMENT_F32)
+        if (result->data && result->data == host->call.out.data && result->type == LC_ELEMENT_F32)
             host->call.out.data = lc_convert_array(host, result, lc_element_of(host->problem.dtype));
 }

@@ -6,7 +6,7 @@
 #include "runtime/lacuna.h"
 #include "runtime/params.h"
 
-enum { LC_MAX_LAUNCHES = 48, LC_MAX_UNITS = 32, LC_MAX_PRECONDITIONS = 16, LC_NAME_BYTES = LACUNA_NAME_BYTES };
+enum { LC_MAX_LAUNCHES = 72, LC_MAX_UNITS = 32, LC_MAX_PRECONDITIONS = 16, LC_NAME_BYTES = LACUNA_NAME_BYTES };
 
 /* The sizes of a call that the host knows. */
 typedef enum {

@@ -4,7 +4,7 @@
 
 #include "runtime/lacuna_call.h"
 
-enum { LC_MAX_REGIONS = 24, LC_MAX_MAPS = 9 };
+enum { LC_MAX_REGIONS = 32, LC_MAX_MAPS = 9 };
 
 typedef struct __attribute__((aligned(128))) {
     uint64_t opaque[16];
