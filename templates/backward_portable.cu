@@ -21,9 +21,6 @@ struct Shared {
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES, "the generator's count of shared memory is too low");
 
-// The warps of the two roles run different code, which __syncthreads does not allow.
-DEVICE void sync_block() { asm volatile("barrier.sync 0;" ::: "memory"); }
-
 // product = (the warp's rows of one operand) (its columns of the other)'
 template <class Rows, class Columns>
 DEVICE void multiply_across(float (&product)[STRIPS][WARP_KEYS / 2], u32 rows, u32 columns) {
@@ -67,16 +64,8 @@ template <class Role> class Worker {
         UNROLL
         for (int strip = 0; strip < STRIPS; strip++)
             statistics[strip].load(params, shared.rows, strip_at(strip).row);
-        // The first rounds only load.
-        for (int done = 1 - STAGES; done < loaded; done++) {
-            if (done >= 0) {
-                wait_for_copies<STAGES - 2>();
-                sync_block(); // this tile has landed, and every warp has left the tile before it
-            }
-            load_next_tile();
-            if (done >= 0)
-                multiply((u32)done % STAGES);
-        }
+        stream_tiles(
+            loaded, [&] { load_next_tile(); }, [&](u32 slot) { multiply(slot); });
         if (loaded == 0 && !LAST_PASS && shared.rows.item.splits == 1)
             return;
         if (Role::FIRST)

@@ -37,16 +37,8 @@ class Worker {
             for (int i = 0; i < VALUE_DIM / 2; i++)
                 o[strip][i] = 0;
         }
-        // The first rounds only load.
-        for (int done = 1 - STAGES; done < loaded; done++) {
-            if (done >= 0) {
-                wait_for_copies<STAGES - 2>();
-                __syncthreads(); // this tile has landed, and every warp has left the tile before it
-            }
-            load_next_tile();
-            if (done >= 0)
-                multiply((u32)done % STAGES);
-        }
+        stream_tiles(
+            loaded, [&] { load_next_tile(); }, [&](u32 slot) { multiply(slot); });
         wait_for_copies<0>();
         __syncthreads(); // the tiles are free to serve the output
         if (loaded > 0 || LAST_PASS || shared.rows.item.splits > 1)
