@@ -120,7 +120,7 @@ template <class Data, class Source, int THREADS> DEVICE void sort_row(const Cont
     int *slot = Data::slot(c, index, head), *items = IN_SHARED ? staged : slot + 1;
     const int count = Source::count(c);
     for (int i = threadIdx.x; i < count; i += THREADS) {
-        i64 entry = Source::at(c, Data::first_row(c) + index, i);
+        i64 entry = Source::at(c, Data::Rows::first(c) + index, i);
         items[i] = entry >= 0 && entry <= (LACUNA_MAX_LENGTH - 1) / Data::BLOCK ? entry : UNUSED;
     }
     __syncthreads();
@@ -137,21 +137,86 @@ template <class Data, class Source, int THREADS> DEVICE void sort_row(const Cont
         slot[0] = kept;
 }
 
-// One block takes a row of one head. It finds a slot's sequence by bisection, since a packed batch's differ in length.
-template <class Data, class Source, int THREADS> DEVICE void sort_lists(const lc_params &params) {
-    const u32 heads = Data::Rows::heads(params.call), batches = params.call.batch;
+// Calls f(c, index, head) with a whole block for each row of each head. It finds a slot's sequence by bisection, since
+// a packed batch's differ in length.
+template <class Rows, class F> DEVICE void for_each_row(const lc_params &params, F f) {
+    const u32 heads = Rows::heads(params.call), batches = params.call.batch;
     const Context last = context_for(params, batches - 1);
-    const u64 jobs = (Data::first_slot(last) + Data::row_count(last)) * heads;
+    const u64 jobs = (Rows::first_slot(last) + Rows::count(last)) * heads;
     for (u64 job = blockIdx.x; job < jobs; job += gridDim.x) {
         const u64 slot = job / heads;
         const int head = job - slot * heads;
         int batch = 0;
         for (int past = batches; past - batch > 1;) {
             int middle = batch + (past - batch) / 2;
-            (Data::first_slot({params, middle}) <= slot ? batch : past) = middle;
+            (Rows::first_slot({params, middle}) <= slot ? batch : past) = middle;
         }
         const Context c = context_for(params, batch, head, heads == params.call.heads ? head / HEAD_RATIO : head);
-        if (slot - Data::first_slot(c) < Data::row_count(c))
-            sort_row<Data, Source, THREADS>(c, slot - Data::first_slot(c), head);
+        if (slot - Rows::first_slot(c) < Rows::count(c))
+            f(c, u32(slot - Rows::first_slot(c)), head);
     }
+}
+
+template <class Data, class Source, int THREADS> DEVICE void sort_lists(const lc_params &params) {
+    for_each_row<typename Data::Rows>(
+        params, [](const Context &c, u32 index, int head) { sort_row<Data, Source, THREADS>(c, index, head); });
+}
+
+// A list is inverted by a counting sort, in the five kernels below. Sorting each row last undoes the order in which the
+// atomics happened to run.
+template <class Data, class Source, int THREADS> DEVICE void sort_forward(const lc_params &params) {
+    sort_lists<typename Data::Forward, Source, THREADS>(params);
+}
+
+// Calls f(c, head, the block of queries, the end of the block of keys) for each entry that is among the keys present.
+template <class Data, int THREADS, class F> DEVICE void for_each_entry(const lc_params &params, F f) {
+    typedef typename Data::Forward Forward;
+    for_each_row<typename Forward::Rows>(params, [&](const Context &c, u32 index, int head) {
+        const auto row = Forward::of(c, Forward::Rows::first(c) + index, head);
+        for (u32 i = threadIdx.x; i < row.count; i += THREADS)
+            if (u32 target = row.blocks[i] - Data::Rows::first(c); target < Data::Rows::count(c))
+                f(c, head, index, Data::ends(c, head) + target);
+    });
+}
+
+template <class Data, class Source, int THREADS> DEVICE void count_inverse(const lc_params &params) {
+    for_each_entry<Data, THREADS>(params, [](const Context &, int, u32, u32 *end) { atomicAdd(end, 1); });
+}
+
+template <class Data, class Source, int THREADS> DEVICE void place_inverse(const lc_params &params) {
+    const u32 heads = Data::Rows::heads(params.call);
+    for (u32 job = blockIdx.x; job < params.call.batch * heads; job += gridDim.x) {
+        const Context c = context_for(params, job / heads);
+        u32 *ends = Data::ends(c, job % heads);
+        int total = 0;
+        for (u32 start = 0, rows = Data::Rows::count(c); start < rows; start += THREADS) {
+            u32 row = start + threadIdx.x, before = block_sum_before<THREADS>(row < rows ? ends[row] : 0, total);
+            if (row < rows)
+                ends[row] = before;
+        }
+    }
+}
+
+template <class Data, class Source, int THREADS> DEVICE void fill_inverse(const lc_params &params) {
+    for_each_entry<Data, THREADS>(params, [](const Context &c, int head, u32 index, u32 *end) {
+        if (u32 at = atomicAdd(end, 1); at < Data::room(c))
+            Data::items(c, head)[at] = index;
+    });
+}
+
+template <class Data, class Source, int THREADS> DEVICE void sort_inverse(const lc_params &params) {
+    constexpr u32 MOST_STAGED = 2048;
+    __shared__ int staged[MOST_STAGED];
+    for_each_row<typename Data::Rows>(params, [&](const Context &c, u32 index, int head) {
+        const auto row = Data::of(c, Data::Rows::first(c) + index, head);
+        int *items = const_cast<int *>(row.blocks);
+        if (row.count > MOST_STAGED)
+            return sort<THREADS>(items, row.count);
+        for (u32 i = threadIdx.x; i < row.count; i += THREADS)
+            staged[i] = items[i];
+        __syncthreads();
+        sort<THREADS>(staged, row.count);
+        for (u32 i = threadIdx.x; i < row.count; i += THREADS)
+            items[i] = staged[i];
+    });
 }

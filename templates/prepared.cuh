@@ -77,58 +77,116 @@ template <int REGION, class TokenSide, int LEAST, int MOST> struct Summary {
     }
 };
 
-// For each row, a count and then that many blocks of BLOCK columns, in order. Rows::of(c, token) is a token's row,
-// which ROW_BLOCK tokens share, and Rows::heads(call) the lists that each row has.
-template <int REGION, class TokenSide, class ListRows, int LIST_ENTRIES, int LIST_BLOCK> struct SortedList {
-    typedef TokenSide Tokens;
-    typedef ListRows Rows;
-    static constexpr int ENTRIES = LIST_ENTRIES;
-    static constexpr u32 BLOCK = LIST_BLOCK;
+// The rows of a list. ListRows::of(c, token) is a token's row, which ROW_BLOCK tokens share, and ListRows::heads(call)
+// the lists that each row has.
+template <class Tokens, class ListRows> struct RowSlots : ListRows {
+    static DEVICE int first(const Context &c) { return ListRows::of(c, Tokens::begin(c)); }
 
-    static DEVICE int first_row(const Context &c) { return Rows::of(c, Tokens::begin(c)); }
-
-    static DEVICE u32 row_count(const Context &c) {
-        return Tokens::count(c) ? Rows::of(c, Tokens::begin(c) + Tokens::count(c) - 1) - first_row(c) + 1 : 0;
+    static DEVICE u32 count(const Context &c) {
+        return Tokens::count(c) ? ListRows::of(c, Tokens::begin(c) + Tokens::count(c) - 1) - first(c) + 1 : 0;
     }
 
     // The rows of all sequences are numbered in one run, with a little slack between sequences.
-    static DEVICE u64 first_slot(const Context &c) { return Tokens::earlier(c) / Rows::ROW_BLOCK + 2 * c.batch; }
+    static DEVICE u64 first_slot(const Context &c) { return Tokens::earlier(c) / ListRows::ROW_BLOCK + 2 * c.batch; }
 
-    static DEVICE int *slot(const Context &c, u32 index, int head) {
-        return (int *)c.params.regions[REGION] +
-               ((first_slot(c) + index) * Rows::heads(c.params.call) + head) * (ENTRIES + 1);
+    // Where the rows of one head of a sequence start.
+    static DEVICE u64 base(const Context &c, int head) {
+        return first_slot(c) * ListRows::heads(c.params.call) + (u64)head * count(c);
     }
+};
 
-    struct Entries {
-        const int *blocks;
-        u32 count;
-    };
+// Sorted blocks of BLOCK tokens, as a view.
+template <u32 BLOCK> struct Blocks {
+    const int *blocks;
+    u32 count;
 
-    static DEVICE Entries entries(const Context &c, int row, int head) {
-        u32 index = row - first_row(c);
-        const int *at = slot(c, index, head);
-        return {at + 1, index < row_count(c) ? min((u32)__ldg(at), (u32)ENTRIES) : 0};
-    }
-
-    // How many of the row's columns come before `token`.
-    static DEVICE int rank(const Context &c, int row, u32 token, int head) {
-        Entries e = entries(c, row, head);
-        u32 below = count_below(e.blocks, e.count, token / BLOCK);
-        bool inside = BLOCK > 1 && below < e.count && __ldg(e.blocks + below) == token / BLOCK;
+    // How many of their tokens come before `token`.
+    DEVICE int rank(u32 token) const {
+        u32 below = count_below(blocks, count, token / BLOCK);
+        bool inside = BLOCK > 1 && below < count && __ldg(blocks + below) == token / BLOCK;
         return below * BLOCK + (inside ? token % BLOCK : 0);
     }
 
-    static DEVICE int has(const Context &c, int row, u32 token, int head) {
-        Entries e = entries(c, row, head);
-        u32 below = count_below(e.blocks, e.count, token / BLOCK);
-        return below < e.count && __ldg(e.blocks + below) == token / BLOCK;
+    DEVICE bool has(u32 token) const {
+        u32 below = count_below(blocks, count, token / BLOCK);
+        return below < count && __ldg(blocks + below) == token / BLOCK;
     }
 
-    // Past the row's last column lies LACUNA_MAX_LENGTH.
-    static DEVICE int token(const Context &c, int row, u32 position, int head) {
-        Entries e = entries(c, row, head);
-        if (position / BLOCK >= e.count)
+    // Tokens count from `origin`. Past the last one lies LACUNA_MAX_LENGTH.
+    DEVICE int token(u32 position, int origin) const {
+        if (position / BLOCK >= count)
             return LACUNA_MAX_LENGTH;
-        return min(__ldg(e.blocks + position / BLOCK) * BLOCK + position % BLOCK, (u32)LACUNA_MAX_LENGTH);
+        return min(int(__ldg(blocks + position / BLOCK) * BLOCK + position % BLOCK + origin), LACUNA_MAX_LENGTH);
+    }
+};
+
+// For each row, a count and then that many blocks of BLOCK tokens, in order.
+template <int REGION, class Tokens, class ListRows, int LIST_ENTRIES, int LIST_BLOCK> struct SortedList {
+    typedef RowSlots<Tokens, ListRows> Rows;
+    static constexpr int ENTRIES = LIST_ENTRIES, BLOCK = LIST_BLOCK;
+
+    static DEVICE int *slot(const Context &c, u32 index, int head) {
+        return (int *)c.params.regions[REGION] + (Rows::base(c, head) + index) * (ENTRIES + 1);
+    }
+
+    static DEVICE Blocks<BLOCK> of(const Context &c, int row, int head) {
+        u32 index = row - Rows::first(c);
+        const int *at = slot(c, index, head);
+        return {at + 1, index < Rows::count(c) ? min((u32)__ldg(at), (u32)ENTRIES) : 0};
+    }
+
+    static DEVICE int rank(const Context &c, int row, int token, int head) { return of(c, row, head).rank(token); }
+    static DEVICE int has(const Context &c, int row, int token, int head) { return of(c, row, head).has(token); }
+    static DEVICE int token(const Context &c, int row, int position, int head) {
+        return of(c, row, head).token(position, 0);
+    }
+};
+
+// A list of keys for each block of queries, turned around: for each block of keys, the blocks of queries that list it.
+// They lie end to end, in order, and positions run through them all.
+template <int REGION, class Queries, class ListRows, int ENTRIES, int KEY_BLOCK> struct InverseList {
+    typedef SortedList<REGION, Queries, ListRows, ENTRIES, KEY_BLOCK> Forward;
+    static constexpr int BLOCK = ListRows::ROW_BLOCK;
+
+    struct KeyRows : ListRows {
+        static constexpr int ROW_BLOCK = KEY_BLOCK;
+        static DEVICE int of(const Context &c, u32 key) { return key / KEY_BLOCK; }
+    };
+    typedef RowSlots<Side<true, false>, KeyRows> Rows;
+
+    // Where each row ends among the items.
+    static DEVICE u32 *ends(const Context &c, int head) {
+        return (u32 *)c.params.regions[REGION + 1] + Rows::base(c, head);
+    }
+    static DEVICE u32 room(const Context &c) { return Forward::Rows::count(c) * ENTRIES; }
+
+    static DEVICE int *items(const Context &c, int head) {
+        return (int *)c.params.regions[REGION + 2] + Forward::Rows::base(c, head) * ENTRIES;
+    }
+
+    // The first token of the first block of queries.
+    static DEVICE int origin(const Context &c) { return Forward::Rows::first(c) * BLOCK - ListRows::shift(c); }
+
+    // The items before a row.
+    static DEVICE u32 start(const Context &c, int row, int head) {
+        u32 index = row - Rows::first(c) - 1;
+        return index < Rows::count(c) ? min(__ldg(ends(c, head) + index), room(c)) : 0;
+    }
+
+    static DEVICE Blocks<BLOCK> of(const Context &c, int row, int head) {
+        u32 begin = start(c, row, head);
+        return {items(c, head) + begin, max(start(c, row + 1, head), begin) - begin};
+    }
+
+    static DEVICE int rank(const Context &c, int row, int token, int head) {
+        return start(c, row, head) * BLOCK + of(c, row, head).rank(token - origin(c));
+    }
+
+    static DEVICE int has(const Context &c, int row, int token, int head) {
+        return of(c, row, head).has(token - origin(c));
+    }
+
+    static DEVICE int token(const Context &c, int, int position, int head) {
+        return Blocks<BLOCK>{items(c, head), room(c)}.token(position, origin(c));
     }
 };

@@ -5,7 +5,7 @@ add_subdirectory(threads)
 
 option(LACUNA_TEST_ON_GPU "Run kernels on the machine's GPU in place of the simulator" OFF)
 # These inject faults, read the simulator's counters or need several GPUs, so they run on it in any case.
-set(simulated_folders sim/tests runtime tuner)
+set(simulated_folders emit sim/tests runtime tuner)
 
 # Makes the C files of a folder one Criterion program, test_<folder>, linked with the libraries that follow.
 function(lacuna_add_tests folder)
@@ -52,3 +52,7 @@ lacuna_add_tests(cli lacuna_compiler lacuna_helpers PkgConfig::STB)
 target_sources(test_cli PRIVATE ../cli/files.c ../cli/safetensors.c)
 target_compile_definitions(test_cli PRIVATE LACUNA_COMMAND="$<TARGET_FILE:lacuna_command>")
 add_dependencies(test_cli lacuna_command)
+lacuna_add_tests(lower lacuna_test_support)
+target_sources(test_lower PRIVATE kernels/harness.c backward/cases.c)
+lacuna_add_tests(emit lacuna_test_support lacuna_sim)
+target_sources(test_emit PRIVATE expr/trees.c)

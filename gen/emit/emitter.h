@@ -40,6 +40,9 @@ lc_code lc_integer_code(lc_emitter *emitter, lc_expr expr);
 lc_code lc_comparison_code(lc_emitter *emitter, lc_expr difference, const char *relation);
 lc_code lc_real_code(lc_emitter *emitter, lc_expr expr, bool precise);
 void lc_write_real(FILE *out, double value, bool precise);
+/* Tables hold floats as their bits, since no constant expression spells an infinity. */
+void lc_write_real_bits(FILE *out, double value, bool precise);
+const char *lc_real_from_bits(bool precise); /* the function that turns those back */
 
 lc_code lc_literal(lc_emitter *emitter, lc_type type, lc_value value, bool precise);
 

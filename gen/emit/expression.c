@@ -130,8 +130,9 @@ static lc_code data(lc_emitter *e, lc_expr expr, bool precise) {
     switch (expr->op) {
     case LC_TABLE: {
         const char *suffix = expr->type == LC_FLOAT && !precise ? "_float" : "";
-        return lc_code_of(e, LC_PRIMARY, "%s(lc_look_up(table%d%s, %s))", type_name(expr, precise), expr->index + 1,
-                          suffix, arguments(e, expr));
+        return lc_code_of(e, LC_PRIMARY, "%s(lc_look_up(table%d%s, %s))",
+                          expr->type == LC_FLOAT ? lc_real_from_bits(precise) : type_name(expr, precise),
+                          expr->index + 1, suffix, arguments(e, expr));
     }
     case LC_INPUT:
         return input(e, expr, precise);
@@ -200,7 +201,7 @@ static void emit_table(FILE *out, const lc_table *table, int index, bool precise
         count *= table->extents[d];
     for (int64_t i = 0; i < count; i++)
         widest |= table->values[i].integer < 0 ? ~table->values[i].integer : table->values[i].integer;
-    const char *type = table->type == LC_FLOAT ? (precise ? "double" : "float")
+    const char *type = table->type == LC_FLOAT ? (precise ? "u64" : "u32")
                        : widest <= INT8_MAX    ? "int8_t"
                        : widest <= INT32_MAX   ? "int"
                                                : "i64";
@@ -211,7 +212,7 @@ static void emit_table(FILE *out, const lc_table *table, int index, bool precise
     for (int64_t i = 0; i < count; i++) {
         fputs(i % TABLE_LINE ? ", " : i ? ",\n    " : "\n    ", out);
         if (table->type == LC_FLOAT)
-            lc_write_real(out, table->values[i].real, precise);
+            lc_write_real_bits(out, table->values[i].real, precise);
         else
             lc_write_integer(out, table->values[i].integer);
     }

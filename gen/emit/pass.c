@@ -80,7 +80,10 @@ static void emit_classify(FILE *out, const lc_lowering *lowering, const lc_part 
     if (!lc_is(part->may, true))
         fprintf(out, "        if (!(%s))\n            return EMPTY;\n", may);
     const char *must = lc_emit(e, part->must);
-    fprintf(out, "        return %s ? FULL : MASKED;\n    }\n", must);
+    if (part->must->op == LC_CONSTANT)
+        fprintf(out, "        return %s;\n    }\n", lc_is(part->must, true) ? "FULL" : "MASKED");
+    else
+        fprintf(out, "        return %s ? FULL : MASKED;\n    }\n", must);
     lc_emitter_free(e);
 }
 

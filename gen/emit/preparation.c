@@ -6,10 +6,13 @@
 
 #include "gen/operation.h"
 
-enum { COMPACTION_THREADS = 512, SUMMARY_THREADS = 256, MOST_SORT_THREADS = 512, SUMMARY_CHUNK = 4096 };
-
-static const char *const kernel_names[] = {
-    [LC_COMPACTION] = "compact", [LC_SUMMARY] = "summarise", [LC_SORTED_LIST] = "sort_lists"};
+enum {
+    COMPACTION_THREADS = 512,
+    SUMMARY_THREADS = 256,
+    MOST_SORT_THREADS = 512,
+    SUMMARY_CHUNK = 4096,
+    INVERSE_THREADS = 128
+};
 
 static bool of_queries(const lc_lowering *lowering, const lc_prepared *prepared) {
     return prepared->of_rows != lowering->transposed;
@@ -29,8 +32,11 @@ static void emit_list_rows(FILE *out, const lc_lowering *lowering, int index) {
             heads == LC_SIZE_HEADS      ? "call.heads"
             : heads == LC_SIZE_KV_HEADS ? "call.kv_heads"
                                         : "1");
-    fputs("    static DEVICE int of(const Context &c, int row)", out);
-    lc_emit_body(out, lowering, 4, lc_list_row(lowering->graph, list, lc_var(lowering->graph, LC_Q)));
+    fputs("    static DEVICE int shift(const Context &c)", out);
+    lc_emit_body(out, lowering, 4, list->shift);
+    fputs(
+        "    static DEVICE int of(const Context &c, int token) { return lc_floor_div(token + shift(c), ROW_BLOCK); }\n",
+        out);
     fputs("};\n", out);
 }
 
@@ -44,8 +50,8 @@ void lc_emit_prepared_types(FILE *out, const lc_lowering *lowering) {
         fputs("#include \"templates/prepared.cuh\"\n\n", out);
         if (prepared->kind == LC_SORTED_LIST)
             emit_list_rows(out, lowering, i);
-        fprintf(out, "typedef %s<%d, Side<%d, %d>", types[prepared->kind], lowering->regions[i], prepared->of_rows,
-                of_queries(lowering, prepared));
+        fprintf(out, "typedef %s<%d, Side<%d, %d>", prepared->inverse ? "InverseList" : types[prepared->kind],
+                lowering->regions[i], prepared->of_rows, of_queries(lowering, prepared));
         if (prepared->kind == LC_SUMMARY)
             fprintf(out, ", %" PRId64 ", %" PRId64, prepared->expr->least, prepared->expr->most);
         if (prepared->kind == LC_SORTED_LIST)
@@ -68,31 +74,72 @@ static void emit_source(FILE *out, const lc_lowering *lowering, int index) {
     fputs("};\n", out);
 }
 
-/* The sizes follow the layouts in templates/prepared.cuh. */
-static lc_formula bytes_of(const lc_lowering *lowering, const lc_prepared *prepared) {
-    lc_size tokens = of_queries(lowering, prepared) ? LC_SIZE_Q_ROWS : LC_SIZE_K_ROWS;
-    if (prepared->kind == LC_COMPACTION)
-        return (lc_formula){{{8, {{tokens}}}, {16, {{LC_SIZE_BATCH}}}}};
-    if (prepared->kind == LC_SUMMARY)
-        return (lc_formula){{{8, {{tokens, 8}}}, {32, {{LC_SIZE_BATCH}}}}};
-    int64_t row_bytes = 4 * (prepared->entries + 1);
-    return (lc_formula){{{row_bytes, {{tokens, prepared->query_block}, {heads_of(prepared)}}},
-                         {2 * row_bytes, {{LC_SIZE_BATCH}, {heads_of(prepared)}}}}};
+/* `size` times the slots of a list whose rows are blocks of those tokens. */
+static lc_formula for_slots(int64_t size, lc_size tokens, int block, const lc_prepared *list) {
+    return (lc_formula){{{size, {{tokens, block}, {heads_of(list)}}}, {2 * size, {{LC_SIZE_BATCH}, {heads_of(list)}}}}};
 }
 
-static lc_launch launch_of(const lc_lowering *lowering, const lc_prepared *prepared) {
-    lc_size tokens = of_queries(lowering, prepared) ? LC_SIZE_Q_ROWS : LC_SIZE_K_ROWS;
+static lc_size tokens_of(const lc_lowering *lowering, const lc_prepared *prepared) {
+    return of_queries(lowering, prepared) ? LC_SIZE_Q_ROWS : LC_SIZE_K_ROWS;
+}
+
+/* The sizes follow the layouts in templates/prepared.cuh. */
+static void add_regions(const lc_lowering *lowering, const lc_prepared *prepared, lc_manifest *manifest) {
+    lc_size tokens = tokens_of(lowering, prepared);
+    lc_region *regions = &manifest->regions[manifest->region_count];
+    manifest->region_count += lc_regions_of(prepared);
     if (prepared->kind == LC_COMPACTION)
-        return (lc_launch){.threads = COMPACTION_THREADS, .blocks_per_sm = 2, .blocks = {{{1, {{LC_SIZE_BATCH}}}}}};
-    if (prepared->kind == LC_SUMMARY)
-        return (lc_launch){.threads = SUMMARY_THREADS,
-                           .blocks_per_sm = 4,
-                           .blocks = {{{1, {{tokens, SUMMARY_CHUNK}}}, {1, {{LC_SIZE_BATCH}}}}}};
+        regions[0] = (lc_region){{{{8, {{tokens}}}, {16, {{LC_SIZE_BATCH}}}}}};
+    else if (prepared->kind == LC_SUMMARY)
+        regions[0] = (lc_region){{{{8, {{tokens, 8}}}, {32, {{LC_SIZE_BATCH}}}}}};
+    else
+        regions[0] = (lc_region){for_slots(4 * (prepared->entries + 1), tokens, prepared->query_block, prepared)};
+    if (!prepared->inverse)
+        return;
+    regions[1] = (lc_region){for_slots(4, LC_SIZE_K_ROWS, prepared->key_block, prepared), .cleared = true};
+    regions[2] = (lc_region){for_slots(4 * prepared->entries, tokens, prepared->query_block, prepared)};
+    lc_precondition fits = {LC_SIZE_Q_LEN, 0, LACUNA_MAX_LENGTH / prepared->entries - 2 * prepared->query_block,
+                            "the backward pass through a list needs its queries times its entries to stay below 2^30"};
+    manifest->preconditions[manifest->precondition_count++] = fits;
+}
+
+typedef struct {
+    FILE *out;
+    lc_manifest *manifest;
+    int unit, index;
+} kernels;
+
+/* `name` is a function of templates/prepare.cuh. */
+static void add_kernel(const kernels *k, const char *name, int threads, lc_formula blocks) {
+    lc_launch *launch = &k->manifest->launches[k->manifest->launch_count++];
+    *launch =
+        (lc_launch){k->unit, .threads = threads, .blocks_per_sm = (int)lc_least(1536 / threads, 16), .blocks = blocks};
+    snprintf(launch->entry, sizeof launch->entry, "%s_%d", name, k->index);
+    fprintf(k->out, "\nKERNEL(%d, 1) %s(const __grid_constant__ lc_params params) {\n", threads, launch->entry);
+    fprintf(k->out, "    %s<Prepared%d, Source%d, %d>(params);\n}\n", name, k->index, k->index, threads);
+}
+
+static void add_kernels(const kernels *k, const lc_lowering *lowering) {
+    const lc_prepared *prepared = &lowering->prepared[k->index];
+    lc_size tokens = tokens_of(lowering, prepared);
+    if (prepared->kind == LC_COMPACTION) {
+        add_kernel(k, "compact", COMPACTION_THREADS, (lc_formula){{{1, {{LC_SIZE_BATCH}}}}});
+        return;
+    }
+    if (prepared->kind == LC_SUMMARY) {
+        add_kernel(k, "summarise", SUMMARY_THREADS,
+                   (lc_formula){{{1, {{tokens, SUMMARY_CHUNK}}}, {1, {{LC_SIZE_BATCH}}}}});
+        return;
+    }
     int threads = (int)lc_least(lc_ceil_div(prepared->entries, 64) * 32, MOST_SORT_THREADS);
-    lc_launch launch = {
-        .threads = threads, .blocks_per_sm = (int)lc_least(2048 / threads, 32), .blocks = bytes_of(lowering, prepared)};
-    launch.blocks.terms[0].coefficient = 1, launch.blocks.terms[1].coefficient = 2;
-    return launch;
+    lc_formula rows = for_slots(1, tokens, prepared->query_block, prepared);
+    add_kernel(k, prepared->inverse ? "sort_forward" : "sort_lists", threads, rows);
+    if (!prepared->inverse)
+        return;
+    add_kernel(k, "count_inverse", threads, rows);
+    add_kernel(k, "place_inverse", MOST_SORT_THREADS, (lc_formula){{{1, {{LC_SIZE_BATCH}, {heads_of(prepared)}}}}});
+    add_kernel(k, "fill_inverse", threads, rows);
+    add_kernel(k, "sort_inverse", INVERSE_THREADS, for_slots(1, LC_SIZE_K_ROWS, prepared->key_block, prepared));
 }
 
 char *lc_emit_preparation(const lc_lowering *lowering, int unit, lc_manifest *manifest) {
@@ -100,7 +147,7 @@ char *lc_emit_preparation(const lc_lowering *lowering, int unit, lc_manifest *ma
     for (int i = 0; i < lowering->prepared_count; i++)
         if (lc_reads_prepared(lowering, i)) {
             lowering->regions[i] = manifest->region_count;
-            manifest->regions[manifest->region_count++] = (lc_region){bytes_of(lowering, &lowering->prepared[i])};
+            add_regions(lowering, &lowering->prepared[i], manifest);
             arrput(sources, lowering->prepared[i].expr);
         }
     if (!sources)
@@ -113,20 +160,11 @@ char *lc_emit_preparation(const lc_lowering *lowering, int unit, lc_manifest *ma
     lc_emit_prepared_types(out, lowering);
     lc_emit_tables(out, lowering->graph, arrlen(sources), sources);
     arrfree(sources);
-    for (int i = 0; i < lowering->prepared_count; i++) {
-        if (!lc_reads_prepared(lowering, i))
-            continue;
-        const char *name = kernel_names[lowering->prepared[i].kind];
-        lc_launch *launch = &manifest->launches[manifest->launch_count++];
-        *launch = launch_of(lowering, &lowering->prepared[i]);
-        launch->unit = unit;
-        snprintf(launch->entry, sizeof launch->entry, "%s_%d", name, i);
-        emit_source(out, lowering, i);
-        fprintf(out,
-                "\nKERNEL(%d, 1) %s(const __grid_constant__ lc_params params) {\n    %s<Prepared%d, Source%d, "
-                "%d>(params);\n}\n",
-                launch->threads, launch->entry, name, i, i, launch->threads);
-    }
+    for (int i = 0; i < lowering->prepared_count; i++)
+        if (lc_reads_prepared(lowering, i)) {
+            emit_source(out, lowering, i);
+            add_kernels(&(kernels){out, manifest, unit, i}, lowering);
+        }
     fclose(out);
     return text;
 }

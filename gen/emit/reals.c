@@ -1,6 +1,7 @@
 /* Float arithmetic as CUDA. */
 #include "gen/emit/emitter.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 static const char *const functions[LC_COS + 1] = {
@@ -22,17 +23,25 @@ static const char *const functions[LC_COS + 1] = {
     [LC_COS] = "lc_cos",
 };
 
-/* The builtins are constant expressions, as a table needs. */
+void lc_write_real_bits(FILE *out, double value, bool precise) {
+    union {
+        float real;
+        uint32_t bits;
+    } narrow = {(float)value};
+    fprintf(out, "0x%" PRIx64 "u", precise ? (uint64_t)(lc_value){.real = value}.integer : narrow.bits);
+}
+
+const char *lc_real_from_bits(bool precise) { return precise ? "__longlong_as_double" : "__uint_as_float"; }
+
 void lc_write_real(FILE *out, double value, bool precise) {
-    if (!precise)
-        value = (float)value;
-    if (isnan(value))
-        fputs(precise ? "__builtin_nan(\"\")" : "__builtin_nanf(\"\")", out);
-    else if (isinf(value))
-        fprintf(out, "%s__builtin_huge_val%s()", value < 0 ? "-" : "", precise ? "" : "f");
-    else {
-        lc_print_real(out, value);
+    double rounded = precise ? value : (float)value;
+    if (isfinite(rounded)) {
+        lc_print_real(out, rounded);
         fputs(precise ? "" : "f", out);
+    } else {
+        fprintf(out, "%s(", lc_real_from_bits(precise));
+        lc_write_real_bits(out, value, precise);
+        fputc(')', out);
     }
 }
 

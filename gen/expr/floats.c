@@ -135,6 +135,21 @@ static bool can_bound(lc_expr bounded, lc_expr limit) {
     return limit->op == LC_CONSTANT || (lc_uses(bounded, LC_K) && !lc_uses(limit, LC_K) && !lc_uses(limit, LC_SCORE));
 }
 
+/* sqrt(x) < limit, or <=, as a bound on x. The square root is rounded correctly, so it never falls. */
+static lc_expr bound_root(lc_graph *graph, lc_op op, lc_expr root, lc_expr limit) {
+    fraction x = root->op == LC_SQRT && limit->op == LC_CONSTANT ? exact(graph, root->args[0]) : (fraction){0};
+    if (!x.numerator)
+        return NULL;
+    int64_t passes = -1, fails = LARGEST_EXACT;
+    while (fails - passes > 1) {
+        int64_t middle = passes + (fails - passes) / 2;
+        double value = sqrt((double)middle / (double)x.denominator);
+        *(value < limit->value.real || (op == LC_LESS_EQUAL && value == limit->value.real) ? &passes : &fails) = middle;
+    }
+    return lc_and(graph, lc_at_most(graph, lc_int(graph, 0), x.numerator),
+                  lc_less(graph, x.numerator, lc_int(graph, fails)));
+}
+
 lc_expr lc_compare_floats(lc_graph *graph, lc_op op, lc_expr a, lc_expr b) {
     fraction x = exact(graph, a), y = exact(graph, b), aligned_x = x, aligned_y = y;
     if (align(graph, &aligned_x, &aligned_y))
@@ -145,5 +160,6 @@ lc_expr lc_compare_floats(lc_graph *graph, lc_op op, lc_expr a, lc_expr b) {
         return bound(graph, op, x, 1, b);
     if (y.numerator && can_bound(b, a))
         return bound(graph, op, y, -1, a);
-    return lc_intern_binary(graph, op, LC_BOOL, a, b);
+    lc_expr of_root = bound_root(graph, op, a, b);
+    return of_root ? of_root : lc_intern_binary(graph, op, LC_BOOL, a, b);
 }

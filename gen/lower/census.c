@@ -143,6 +143,7 @@ lc_census lc_take_census(const lc_pass *pass, lc_tile_shape shape, int pack, con
         return census;
     w.tapes = lc_pass_tapes_new(pass);
     lc_host_open(&w.host, pass->lowering, problem, inputs);
+    w.host.estimates = samples > 0;
     for (int a = 0; a < LC_AXES; a++)
         lc_set(&w.host, LC_QUERY_BOX + a, w.boxes.query[a]);
 

@@ -25,6 +25,8 @@ static void describe_view(FILE *out, const lc_lowering *lowering, const lc_view 
     } else if (axis->kind == LC_COMPACTED) {
         fprintf(out, "just the %s where ", tokens);
         lc_print(out, lowering->graph, prepared->expr);
+    } else if (axis->kind == LC_LISTED && prepared->inverse) {
+        fprintf(out, "the %s whose lists hold the key", tokens);
     } else if (axis->kind == LC_LISTED) {
         fprintf(out, "%s through a sorted list of up to %d ", tokens, prepared->entries);
         fprintf(out, prepared->key_block > 1 ? "blocks of %d" : "tokens", prepared->key_block);

@@ -28,6 +28,7 @@ typedef struct {
     const lc_lowering *lowering;
     lc_point point;
     int64_t *values, *lows, *highs; /* one of each for every value of the pass */
+    bool estimates;                 /* long inverse lists may be built from a sample */
     lc_tape *tapes[LC_MAX_PREPARED];
     lc_built_data built[LC_MAX_PREPARED][LC_CACHED_ROWS];
 } lc_host;

@@ -1,5 +1,6 @@
 /* Finding lists: those that a call gives, unions of draws, and constant tables of blocks. All become a function from a
- * row and an index to an entry, which a preparation kernel sorts. */
+ * row and an index to an entry, which a preparation kernel sorts. Where the keys are the rows, a table is read
+ * the other way, and the others are inverted on the device. */
 #include "gen/lower/host.h"
 
 #include <stb_ds.h>
@@ -14,6 +15,15 @@ lc_expr lc_list_row(lc_graph *graph, const lc_prepared *list, lc_expr token) {
     return lc_div(graph, lc_add(graph, token, list->shift), list->query_block);
 }
 
+lc_expr lc_prepared_row(lc_graph *graph, const lc_prepared *list) {
+    return list->inverse ? lc_div(graph, lc_var(graph, LC_Q), list->key_block)
+                         : lc_list_row(graph, list, lc_var(graph, LC_Q));
+}
+
+/* The tokens that a list has rows for, and those that its entries stand for. */
+static lc_expr lister(lc_graph *graph, const lc_prepared *list) { return lc_var(graph, list->inverse ? LC_K : LC_Q); }
+static lc_expr listed(lc_graph *graph, const lc_prepared *list) { return lc_var(graph, list->inverse ? LC_Q : LC_K); }
+
 int lc_list_tested(lc_expr atom) {
     lc_expr sum = atom->op == LC_NOT_NEGATIVE ? atom->args[0] : NULL;
     bool tests = sum && sum->op == LC_LINEAR && sum->count == 1 && sum->coefficients[0] == 1 &&
@@ -24,8 +34,9 @@ int lc_list_tested(lc_expr atom) {
 /* The atom "the row's list holds k", or NULL if the list cannot be prepared. */
 static lc_expr membership(lc_lowering *lowering, lc_prepared list) {
     lc_graph *graph = lowering->graph;
-    list.kind = LC_SORTED_LIST, list.of_rows = true;
-    if (list.entries < 1 || list.entries > MOST_ENTRIES || (int64_t)list.entries * list.key_block > LONGEST_STRETCH)
+    list.kind = LC_SORTED_LIST, list.of_rows = !list.inverse;
+    if (list.entries < 1 || list.entries > MOST_ENTRIES || (int64_t)list.entries * list.key_block > LONGEST_STRETCH ||
+        (list.inverse && (int64_t)list.entries * list.query_block > LONGEST_STRETCH))
         return NULL;
     list.head = lc_uses(list.expr, LC_HEAD)      ? lc_var(graph, LC_HEAD)
                 : lc_uses(list.expr, LC_KV_HEAD) ? lc_var(graph, LC_KV_HEAD)
@@ -33,14 +44,14 @@ static lc_expr membership(lc_lowering *lowering, lc_prepared list) {
     int index = lc_prepare(lowering, list);
     if (index < 0)
         return NULL;
-    lc_expr args[] = {lc_list_row(graph, &list, lc_var(graph, LC_Q)), lc_var(graph, LC_K), list.head};
+    lc_expr args[] = {lc_prepared_row(graph, &list), lc_var(graph, LC_K), list.head};
     return lc_less(graph, lc_int(graph, 0), lc_call(graph, &lc_listed_has, index, 0, 1, 3, args));
 }
 
-/* B if the expression is k // B, and otherwise 0. */
-static int column_block(lc_graph *graph, lc_expr expr) {
+/* B if the expression is k // B, and otherwise 0. Here and below, q is the lister and k the listed token. */
+static int block_of(lc_graph *graph, lc_expr expr, const lc_prepared *list) {
     int64_t block = lc_most(lc_divisor(expr, LC_FLOOR_DIV), 1);
-    return block <= LONGEST_STRETCH && expr == lc_div(graph, lc_var(graph, LC_K), block) ? (int)block : 0;
+    return block <= LONGEST_STRETCH && expr == lc_div(graph, listed(graph, list), block) ? (int)block : 0;
 }
 
 /* Whether the expression is (q + shift) // query_block, with a shift that a whole sequence shares. */
@@ -51,15 +62,15 @@ static bool as_row(lc_graph *graph, lc_expr expr, lc_prepared *list) {
         return false;
     list->query_block = (int)lc_most(block, 1);
     list->shift = lc_sub(graph, block ? lc_offset(graph, sum.terms[0]->args[0], sum.constant * block) : expr,
-                         lc_var(graph, LC_Q));
+                         lister(graph, list));
     return !(list->shift->variables & ~(LC_BIT(LC_Q_LEN) | LC_BIT(LC_K_LEN))) &&
            list->shift->least >= -LACUNA_MAX_LENGTH && list->shift->most <= LACUNA_MAX_LENGTH;
 }
 
 static lc_expr given_list(lc_lowering *lowering, lc_expr atom) {
     lc_graph *graph = lowering->graph;
-    lc_prepared list = {.entries = lc_graph_inputs(graph, NULL)[atom->index].entries,
-                        .key_block = column_block(graph, atom->args[2])};
+    lc_prepared list = {.entries = lc_graph_inputs(graph, NULL)[atom->index].entries, .inverse = lowering->transposed};
+    list.key_block = block_of(graph, atom->args[2], &list);
     if (!list.key_block || !as_row(graph, atom->args[1], &list) ||
         atom->args[0]->variables & (LC_BIT(LC_Q) | LC_BIT(LC_K)))
         return NULL;
@@ -85,7 +96,8 @@ static lc_expr block_table(lc_lowering *lowering, lc_expr atom) {
     lc_graph *graph = lowering->graph;
     const lc_table table = *lc_graph_table(graph, atom->index);
     int column_axis = lc_uses(atom->args[1], LC_K), rows = table.extents[1 - column_axis];
-    lc_prepared list = {.key_block = column_block(graph, atom->args[column_axis])};
+    lc_prepared list = {0};
+    list.key_block = block_of(graph, atom->args[column_axis], &list);
     if (!list.key_block || !as_row(graph, atom->args[1 - column_axis], &list))
         return NULL;
     for (int row = 0; row < rows; row++)
@@ -102,17 +114,19 @@ static lc_expr block_table(lc_lowering *lowering, lc_expr atom) {
 }
 
 /* f if the atom is k // *block == f(q), for an f that scatters neighbouring rows. Otherwise NULL. */
-static lc_expr as_draw(lc_graph *graph, lc_expr atom, int *block) {
+static lc_expr as_draw(lc_graph *graph, lc_expr atom, const lc_prepared *list, int *block) {
     if (atom->op != LC_IS_ZERO || !lc_is_tame(atom->args[0]))
         return NULL;
     lc_sum sum = lc_sum_of(graph, atom->args[0]);
     for (int i = 0; i < sum.count; i++) {
-        if (llabs(sum.coefficients[i]) != 1 || !(*block = column_block(graph, sum.terms[i])))
+        *block = block_of(graph, sum.terms[i], list);
+        if (llabs(sum.coefficients[i]) != 1 || !*block)
             continue;
         lc_expr draw = lc_sub(graph, sum.terms[i], lc_scale(graph, atom->args[0], sum.coefficients[i]));
         static const lc_op scattering[] = {LC_HASH, LC_PERMUTE, LC_TABLE, LC_INPUT, LC_MOD, LC_BIT_XOR};
-        for (size_t op = 0; op < sizeof scattering / sizeof *scattering && !lc_uses(draw, LC_K); op++)
-            if (lc_applies_to(draw, scattering[op], LC_Q))
+        for (size_t op = 0; op < sizeof scattering / sizeof *scattering && !lc_uses(draw, listed(graph, list)->index);
+             op++)
+            if (lc_applies_to(draw, scattering[op], lister(graph, list)->index))
                 return draw;
     }
     return NULL;
@@ -186,11 +200,11 @@ static int64_t shared_rows(lc_expr draws, lc_expr q) {
 /* Adds the branches of a union to *kept, with its draws as one list. */
 static void gather_draws(lc_lowering *lowering, const lc_expr *branches, int count, lc_expr **kept) {
     lc_graph *graph = lowering->graph;
-    lc_expr *draws = NULL, *atoms = NULL, q = lc_var(graph, LC_Q), atom = NULL;
-    lc_prepared list = {.shift = lc_int(graph, 0)};
+    lc_prepared list = {.shift = lc_int(graph, 0), .inverse = lowering->transposed};
+    lc_expr *draws = NULL, *atoms = NULL, q = lister(graph, &list), atom = NULL;
     for (int i = 0; i < count; i++) {
         int block;
-        lc_expr draw = q->least < 0 ? as_draw(graph, branches[i], &block) : NULL; /* Columns must not be negative. */
+        lc_expr draw = as_draw(graph, branches[i], &list, &block);
         if (draw && (!draws || block == list.key_block)) {
             list.key_block = block;
             arrput(draws, draw);

@@ -247,7 +247,8 @@ int lc_part_count(const lc_pass *pass) { return pass->part_count; }
 bool lc_lowering_indexes_keys(const lc_lowering *lowering) {
     for (int i = 0; i < lowering->prepared_count; i++) {
         const lc_prepared *prepared = &lowering->prepared[i];
-        if (prepared->kind != LC_SUMMARY && prepared->of_rows == lowering->transposed && lc_reads_prepared(lowering, i))
+        if (prepared->kind != LC_SUMMARY && (prepared->of_rows == lowering->transposed || prepared->inverse) &&
+            lc_reads_prepared(lowering, i))
             return true;
     }
     return false;

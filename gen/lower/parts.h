@@ -49,7 +49,15 @@ typedef struct {
     lc_expr count, shift;                /* token q has the list's row (q + shift) // query_block, as LC_LIST_ROW */
     lc_expr head;                        /* the variable that numbers its heads, or 0 */
     int entries, query_block, key_block; /* `entries` is the most that `count` can be */
+    bool inverse; /* the list's rows are blocks of columns, and it is turned around so that each row finds them */
 } lc_prepared;
+
+/* The columns that a position of a list's view stands for. */
+static inline int lc_listed_block(const lc_prepared *list) {
+    return list->inverse ? list->query_block : list->key_block;
+}
+/* The workspace regions that it takes, which lie in a row. */
+static inline int lc_regions_of(const lc_prepared *prepared) { return prepared->inverse ? 3 : 1; }
 
 /* A map from positions to the values of one digit of the token. It is increasing, in a list within each row's stretch.
  */
@@ -137,6 +145,8 @@ lc_expr lc_find_lists(lc_lowering *lowering, lc_expr condition);
 /* The prepared list of which an atom tests that it holds k, or -1. */
 int lc_list_tested(lc_expr atom);
 lc_expr lc_list_row(lc_graph *graph, const lc_prepared *list, lc_expr token);
+/* The row of the prepared data, inverse or not, that LC_Q reads. */
+lc_expr lc_prepared_row(lc_graph *graph, const lc_prepared *list);
 
 /* terms.c */
 typedef struct {

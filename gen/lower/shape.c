@@ -108,7 +108,8 @@ static void note_facts(const lc_pass *pass, lc_boxes_of_pass *boxes) {
     for (int i = 0; i < pass->part_count; i++) {
         const lc_axis *axis = &pass->parts[i].view.axis[0];
         bool strided = axis->kind == LC_PERIODIC && axis->width == 1;
-        int64_t contiguous = axis->kind == LC_LISTED ? pass->lowering->prepared[axis->prepared].key_block : axis->width;
+        int64_t contiguous =
+            axis->kind == LC_LISTED ? lc_listed_block(&pass->lowering->prepared[axis->prepared]) : axis->width;
         facts->views_depend_on_head |= depends_on_head(pass->lowering, &pass->parts[i].view);
         facts->parts[i].run = strided ? boxes->keys[i][0] : (int)lc_gcd(contiguous, boxes->keys[i][0]);
         facts->parts[i].stride = strided ? (int)axis->period : 1;

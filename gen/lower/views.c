@@ -33,7 +33,8 @@ lc_range lc_axis_extent(lc_graph *graph, const lc_axis *axis, bool of_rows) {
     return extent;
 }
 
-/* The rows of a list that a query tile spans are walked one after another, each in a stretch of this many positions. */
+/* The rows of a list that a query tile spans are walked one after another, each in a stretch of this many positions.
+ * Those of an inverse list differ in length, and lie end to end. */
 static int64_t stretch_of(const lc_prepared *list) { return (int64_t)list->entries * list->key_block; }
 
 static lc_expr first_list_row(lc_graph *graph, const lc_prepared *list) {
@@ -46,7 +47,10 @@ lc_expr lc_rank(const lc_lowering *lowering, const lc_axis *axis, lc_expr value)
         return lc_call(graph, &lc_compacted_rank, axis->prepared, 0, LACUNA_MAX_LENGTH, 1, &value);
     if (axis->kind == LC_LISTED) {
         const lc_prepared *list = &lowering->prepared[axis->prepared];
-        lc_expr row = lc_list_row(graph, list, lc_var(graph, LC_Q));
+        lc_expr row = lc_prepared_row(graph, list);
+        if (list->inverse)
+            return lc_call(graph, &lc_listed_rank, axis->prepared, 0, LACUNA_MAX_LENGTH, 3,
+                           (lc_expr[]){row, value, list->head});
         lc_expr ahead = lc_clamp(graph, lc_sub(graph, row, first_list_row(graph, list)), 0, LC_MAX_TILE_TOKENS - 1);
         lc_expr args[] = {row, lc_max(graph, value, lc_int(graph, 0)), list->head};
         return lc_add(graph, lc_scale(graph, ahead, stretch_of(list)),
@@ -67,6 +71,9 @@ lc_expr lc_value_at(const lc_lowering *lowering, const lc_axis *axis, lc_expr po
     }
     if (axis->kind == LC_LISTED) {
         const lc_prepared *list = &lowering->prepared[axis->prepared];
+        if (list->inverse)
+            return lc_call(graph, &lc_listed_token, axis->prepared, -LACUNA_MAX_LENGTH, LACUNA_MAX_LENGTH, 3,
+                           (lc_expr[]){lc_int(graph, 0), position, list->head});
         lc_expr args[] = {lc_add(graph, first_list_row(graph, list), lc_div(graph, position, stretch_of(list))),
                           lc_mod(graph, position, stretch_of(list)), list->head};
         return lc_call(graph, &lc_listed_token, axis->prepared, 0, LACUNA_MAX_LENGTH, 3, args);
