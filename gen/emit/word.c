@@ -16,8 +16,6 @@ typedef struct {
     int words; /* w0 to w(words - 1) are declared */
 } writer;
 
-static bool varies(lc_expr condition) { return condition->variables & (LC_POSITIONS | LC_BIT(LC_K)); }
-
 static bool as_shifts(const writer *w, lc_expr atom, lc_digit *digit, lc_range *range) {
     return lc_as_position_bound(w->lowering->graph, w->part, atom->op == LC_NOT ? atom->args[0] : atom, digit, range) &&
            (!digit->top || w->box[digit->variable->index - LC_POSITION] <= (MOST_PERIODS - 1) * digit->top);
@@ -27,7 +25,7 @@ static bool as_shifts(const writer *w, lc_expr atom, lc_digit *digit, lc_range *
 static bool has_shifts(const writer *w, lc_expr condition) {
     lc_digit digit;
     lc_range range;
-    if (!varies(condition))
+    if (!lc_varies_along_row(condition))
         return true;
     if (condition->op != LC_AND && condition->op != LC_OR)
         return as_shifts(w, condition, &digit, &range);
@@ -108,7 +106,7 @@ static int write_operand(writer *w, lc_op op, lc_expr operand, int open) {
 static int write_word(writer *w, lc_expr condition, int live) {
     if (!has_shifts(w, condition))
         return write_test(w, condition, live);
-    if (!varies(condition) || (condition->op != LC_AND && condition->op != LC_OR))
+    if (!lc_varies_along_row(condition) || (condition->op != LC_AND && condition->op != LC_OR))
         return write_shifts(w, condition, live);
     lc_expr *tested = NULL;
     int open = live;

@@ -18,7 +18,51 @@ typedef struct {
     const lc_pass *pass;
     lc_pass_tapes tapes;
     lc_host *host;
+    lc_tape *likeness; /* of what the count of a row depends on */
+    lc_value *like;    /* its values for the last row that was counted, as an stb_ds array */
+    int64_t last_count;
 } counter;
+
+/* What the parts read of a row: their ranges, and the largest pieces of their tokens and rests that stay the same along
+ * it. The rows of a block tend to agree on all of them. */
+static counter open_counter(const lc_pass *pass, lc_host *host) {
+    lc_expr *roots = NULL;
+    for (const lc_part *part = pass->parts; part < pass->parts + pass->part_count; part++) {
+        for (int i = 0; i < 2 * part->view.axes; i++)
+            arrput(roots,
+                   lc_call(pass->lowering->graph, &lc_row_value, part->range + i, INT32_MIN, INT32_MAX, 0, NULL));
+        lc_expr *nodes = lc_nodes(2, (lc_expr[]){part->token, part->rest});
+        for (int i = 0; i < arrlen(nodes); i++)
+            for (int arg = 0; arg < nodes[i]->count && lc_varies_along_row(nodes[i]); arg++)
+                if (!lc_varies_along_row(nodes[i]->args[arg]) && nodes[i]->args[arg]->variables)
+                    arrput(roots, nodes[i]->args[arg]);
+        if (!lc_varies_along_row(part->rest))
+            arrput(roots, part->rest);
+        arrfree(nodes);
+    }
+    counter c = {pass, lc_pass_tapes_new(pass), host, lc_tape_new(pass->lowering->graph, arrlen(roots), roots),
+                 .last_count = -1};
+    arrsetlen(c.like, arrlenu(roots));
+    arrfree(roots);
+    return c;
+}
+
+static void close_counter(counter *c) {
+    lc_pass_tapes_free(&c->tapes);
+    lc_tape_free(c->likeness);
+    arrfree(c->like);
+}
+
+/* Notes the row, and returns whether it is like the last. */
+static bool repeats(counter *c) {
+    const lc_value *now = lc_tape_run(c->likeness, &c->host->point, LC_EVERYTHING);
+    bool same = c->last_count >= 0;
+    for (int i = 0; i < arrlen(c->like); i++) {
+        same = same && c->like[i].integer == now[i].integer;
+        c->like[i] = now[i];
+    }
+    return same;
+}
 
 static int64_t volume_of(const box *b) {
     int64_t volume = 1;
@@ -60,6 +104,8 @@ static int64_t count_box(counter *c, int index, const box *b) {
 static int64_t count_row(counter *c) {
     lc_host *host = c->host;
     lc_read_values(host, c->pass, &c->tapes);
+    if (repeats(c))
+        return c->last_count;
     memcpy(host->lows, host->values, arrlen(c->pass->values) * sizeof *host->values);
     memcpy(host->highs, host->values, arrlen(c->pass->values) * sizeof *host->values);
     int64_t count = 0;
@@ -70,7 +116,7 @@ static int64_t count_row(counter *c) {
             b.first[a] = range[2 * a], b.last[a] = range[2 * a + 1] - 1;
         count += range[0] < range[1] ? count_box(c, i, &b) : 0;
     }
-    return count;
+    return c->last_count = count;
 }
 
 typedef struct {
@@ -104,9 +150,9 @@ static bool add_slice(lc_host *host, tally *t) {
     int64_t empty = lc_get(host, LC_Q_LEN), words = empty / 64 + 1, found = 0;
     uint64_t *seen = calloc(words, sizeof *seen);
     for (int i = 0; i < arrlen(host->lowering->passes); i++) {
-        counter c = {&host->lowering->passes[i], lc_pass_tapes_new(&host->lowering->passes[i]), host};
+        counter c = open_counter(&host->lowering->passes[i], host);
         found += count_pass(&c, t, seen);
-        lc_pass_tapes_free(&c.tapes);
+        close_counter(&c);
     }
     for (int64_t i = 0; i < words; i++)
         empty -= __builtin_popcountll(seen[i]);

@@ -19,23 +19,27 @@ typedef struct {
 
 static bool fits_int(lc_expr expr) { return expr->least >= INT32_MIN && expr->most <= INT32_MAX; }
 
+/* The value that holds `number`, which is added unless the pass has `most` already. Otherwise NULL. */
+static lc_expr find_value(builder *b, lc_expr number, int most) {
+    int index = 0;
+    while (index < arrlen(b->pass->values) && b->pass->values[index] != number)
+        index++;
+    if (index == arrlen(b->pass->values)) {
+        if (index >= most)
+            return NULL;
+        arrput(b->pass->values, number);
+    }
+    return lc_call(b->graph, &lc_row_value, index, number->least, number->most, 0, NULL);
+}
+
 /* What stands for an integer or a condition that does not depend on k, or NULL if it cannot be a value. */
 static lc_expr as_value(builder *b, lc_expr expr) {
     if (!(expr->variables & LC_ROW_VARIABLES))
         return expr;
     if (expr->type == LC_FLOAT || !fits_int(expr))
         return NULL;
-    lc_expr number = expr->type == LC_BOOL ? lc_unary(b->graph, LC_COUNT_OF, expr) : expr;
-    int index = 0;
-    while (index < arrlen(b->pass->values) && b->pass->values[index] != number)
-        index++;
-    if (index == arrlen(b->pass->values)) {
-        if (index >= MOST_VALUES)
-            return NULL;
-        arrput(b->pass->values, number);
-    }
-    lc_expr value = lc_call(b->graph, &lc_row_value, index, number->least, number->most, 0, NULL);
-    return expr->type == LC_BOOL ? lc_less(b->graph, lc_int(b->graph, 0), value) : value;
+    lc_expr value = find_value(b, expr->type == LC_BOOL ? lc_unary(b->graph, LC_COUNT_OF, expr) : expr, MOST_VALUES);
+    return value && expr->type == LC_BOOL ? lc_less(b->graph, lc_int(b->graph, 0), value) : value;
 }
 
 static lc_expr rank_within(builder *b, const lc_axis *axis, lc_expr bound) {
@@ -193,6 +197,8 @@ static lc_interval summarise(builder *b, lc_expr node) {
 
 static lc_interval over_tile(lc_graph *graph, lc_expr node, void *data) {
     builder *b = data;
+    if (node->op == LC_VARIABLE && node->variables & LC_ROW_VARIABLES) /* for what found no room among the values */
+        node = find_value(b, node, INT32_MAX);
     if (node->function == &lc_row_value)
         return (lc_interval){lc_call(graph, &lc_hull_low, node->index, node->least, node->most, 0, NULL),
                              lc_call(graph, &lc_hull_high, node->index, node->least, node->most, 0, NULL)};

@@ -34,6 +34,7 @@ enum {
 };
 
 #define LC_POSITIONS (UINT64_C(7) << LC_POSITION)
+static inline bool lc_varies_along_row(lc_expr expr) { return expr->variables & (LC_POSITIONS | LC_BIT(LC_K)); }
 /* What may differ between the rows of an item. */
 #define LC_ROW_VARIABLES (LC_BIT(LC_Q) | LC_BIT(LC_HEAD))
 
