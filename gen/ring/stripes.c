@@ -12,29 +12,45 @@
 
 static const lacuna_input_declaration stripe_input = {"ring.stripe", LACUNA_INPUT_SCALAR};
 
-/* Takes the factor that a divisor shares with the coefficients of q and k out of a // or %. With 8 stripes,
- * (8q + phase) // 64 is then q // 8, and (8q - 8k + c) % 8 is c % 8: shapes that views and intervals can use. */
+/* What `divisor` shares with the coefficients of a sum's terms in q and k; 1 if it is no such sum. */
+static int64_t common_factor(lc_expr sum, int64_t divisor) {
+    const uint64_t positions = LC_BIT(LC_Q) | LC_BIT(LC_K);
+    if (sum->op != LC_LINEAR || !lc_is_tame(sum) || !(sum->variables & positions))
+        return 1;
+    for (int i = 0; i < sum->count; i++)
+        divisor = sum->args[i]->variables & positions ? lc_gcd(divisor, sum->coefficients[i]) : divisor;
+    return divisor;
+}
+
+/* Takes that factor out of a // or %. With 8 stripes, (8q + phase) // 64 is then q // 8, and (8q + phase) % 64 is
+ * 8 * (q % 8) + phase: shapes that views and intervals can use. */
 static lc_expr cancel_stride(lc_graph *graph, lc_expr node, void *data) {
     (void)data;
-    int64_t divisor = lc_divisor(node, LC_FLOOR_DIV) + lc_divisor(node, LC_MOD), common = divisor;
-    if (!divisor || node->args[0]->op != LC_LINEAR || !lc_is_tame(node->args[0]))
-        return NULL;
-    lc_expr sum = node->args[0];
-    for (int i = 0; i < sum->count; i++) {
-        if (sum->args[i]->op == LC_VARIABLE && sum->args[i]->index <= LC_K)
-            common = lc_gcd(common, sum->coefficients[i]);
-    }
+    int64_t divisor = lc_divisor(node, LC_FLOOR_DIV) + lc_divisor(node, LC_MOD);
+    int64_t common = divisor ? common_factor(node->args[0], divisor) : 1;
     if (common == 1 || common == divisor)
         return NULL;
-    lc_expr coarse = lc_div(graph, sum, common);
+    lc_expr sum = node->args[0], coarse = lc_div(graph, sum, common);
     if (node->op == LC_FLOOR_DIV)
         return lc_div(graph, coarse, divisor / common);
     return lc_add(graph, lc_scale(graph, lc_mod(graph, coarse, divisor / common), common), lc_mod(graph, sum, common));
 }
 
+/* 8x + c == 0 is a condition on the phases, c % 8 == 0, and one on the rows, x + c // 8 == 0. */
+static lc_expr split_equation(lc_graph *graph, lc_expr node, void *data) {
+    (void)data;
+    int64_t common = node->op == LC_IS_ZERO ? common_factor(node->args[0], 0) : 1;
+    if (common == 1)
+        return NULL;
+    lc_expr sum = node->args[0], zero = lc_int(graph, 0);
+    return lc_and(graph, lc_equal(graph, lc_mod(graph, sum, common), zero),
+                  lc_equal(graph, lc_div(graph, sum, common), zero));
+}
+
 static lc_expr restate(lc_graph *graph, lc_expr expr, const lc_expr tokens[2]) {
     const lc_expr numbers[] = {lc_var(graph, LC_Q), lc_var(graph, LC_K)};
-    return lc_rewrite(graph, lc_substitute(graph, expr, 2, numbers, tokens), cancel_stride, NULL);
+    expr = lc_rewrite(graph, lc_substitute(graph, expr, 2, numbers, tokens), cancel_stride, NULL);
+    return lc_rewrite(graph, expr, split_equation, NULL);
 }
 
 lacuna_status lc_stripe_trees(lc_pattern *pattern, int stripes, lacuna_error *err) {

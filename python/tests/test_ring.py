@@ -1,8 +1,7 @@
 """Rings of processes on loopback, and what needs no ring: explanations and the benchmark."""
 
-import json
+import importlib
 import re
-import runpy
 import socket
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import lacuna
-from support import DEVICE, DIM, HEADS, KV_HEADS, integers, run_python
+from support import DEVICE, integers, run_python
 
 ROOT = Path(__file__).parents[2]
 
@@ -48,16 +47,20 @@ def test_explain_counts_work_and_traffic():
         lacuna.ring.explain("causal", 64, 0)
 
 
-def test_the_benchmark_times_each_rank_and_projects(tmp_path, monkeypatch, capsys):
-    bench = runpy.run_path(str(ROOT / "bench/ring.py"))
-    span = bench["Span"]
-    assert bench["project"]([[span(1, 0), span(2, 50e6)], [span(1, 0), span(0.5, 150e6)]], 50) == 4
+def test_the_benchmark_runs_each_rank_and_projects(monkeypatch, capsys, tmp_path):
+    monkeypatch.syspath_prepend(ROOT)
+    bench = importlib.import_module("bench.ring")
+    ranks = [[bench.Span(1, 0), bench.Span(2, 50e6)], [bench.Span(1, 0), bench.Span(0.5, 150e6)]]
+    row = bench.summarise(4, ranks, [50, 400])
+    assert (row["total_over_unsharded"], row["projected_ms_at_50_GB/s"], row["projected_ms_at_400_GB/s"]) == (
+        1.125,
+        4,
+        3,
+    )
 
-    sizes = f"--tokens 24 --ranks 3 --heads {HEADS} --kv-heads {KV_HEADS} --dim {DIM} --dtype float16 --repeats 1"
-    options = f"--patterns causal --backward --device {DEVICE} {sizes} --json".split()
-    monkeypatch.setattr(sys, "argv", ["ring.py", *options, str(tmp_path / "ring.json")])
-    bench["main"]()
-    (result,) = json.loads((tmp_path / "ring.json").read_text())["results"]
-    assert len(result["rank_ms"]) == 3
-    assert min(result["projected_ms"].values()) >= max(result["rank_ms"]) > 0
-    assert "projections, not measurements" in capsys.readouterr().out
+    size = ["--smoke"] if DEVICE == "cpu" else ["--tokens", "4096", "--ranks", "3"]
+    monkeypatch.setattr(
+        sys, "argv", ["ring.py", "--patterns", "causal", "--backward", "--results", str(tmp_path), *size]
+    )
+    bench.main()
+    assert "causal, 3 ranks, forward and backward" in capsys.readouterr().out

@@ -1,6 +1,7 @@
 /* Patterns restated for striped shards: their trees, the interpreter and a kernel. */
 #include <stdio.h>
 
+#include "gen/lower/lower.h"
 #include "tests/support/answers.h"
 #include "tests/support/support.h"
 
@@ -59,6 +60,15 @@ Test(stripes, one_kernel_serves_every_pair_of_ranks) {
         lc_test_run(plan, &workload);
     lc_workload_free(&workload);
     lacuna_plan_close(plan);
+    lacuna_pattern_free(pattern);
+}
+
+Test(stripes, a_stride_keeps_its_view) {
+    lacuna_pattern *pattern = lc_test_pattern("strided", "ring.stripes=8");
+    lc_lowering **lowerings;
+    LC_ASSERT_OK(lc_lower(pattern, false, &lowerings, &err));
+    cr_assert_null(lc_lowering_fallback_reason(lowerings[0]));
+    lc_lowerings_free(lowerings);
     lacuna_pattern_free(pattern);
 }
 
