@@ -141,7 +141,7 @@ def main() -> None:
     elif options.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    like = {"device": machine.device(), "dtype": torch.half if options.smoke else torch.bfloat16}
+    like: dict[str, Any] = {"device": machine.device(), "dtype": torch.half if options.smoke else torch.bfloat16}
     heads = options.heads, options.kv_heads, options.kv_heads
     whole = [torch.randn(1, options.tokens, n, options.dim, **like).requires_grad_(options.backward) for n in heads]
     for name, ranks in itertools.product(options.patterns, options.ranks):

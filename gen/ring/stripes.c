@@ -39,10 +39,11 @@ static lc_expr cancel_stride(lc_graph *graph, lc_expr node, void *data) {
 /* 8x + c == 0 is a condition on the phases, c % 8 == 0, and one on the rows, x + c // 8 == 0. */
 static lc_expr split_equation(lc_graph *graph, lc_expr node, void *data) {
     (void)data;
-    int64_t common = node->op == LC_IS_ZERO ? common_factor(node->args[0], 0) : 1;
+    bool is_equation = node->op == LC_IS_ZERO || (node->op == LC_NOT_NEGATIVE && node->args[0]->most == 0);
+    int64_t common = is_equation ? common_factor(node->args[0], 0) : 1;
     if (common == 1)
         return NULL;
-    lc_expr sum = node->args[0], zero = lc_int(graph, 0);
+    lc_expr sum = lc_scale(graph, node->args[0], node->op == LC_IS_ZERO ? 1 : -1), zero = lc_int(graph, 0);
     return lc_and(graph, lc_equal(graph, lc_mod(graph, sum, common), zero),
                   lc_equal(graph, lc_div(graph, sum, common), zero));
 }

@@ -1,7 +1,9 @@
 """What each rank of test_ring.py runs under torchrun. Each check prints its name once every rank has passed it."""
 
 import contextlib
+import fcntl
 import importlib.util
+import os
 import sys
 from pathlib import Path
 from unittest import mock
@@ -172,7 +174,15 @@ def check_the_example_exits_non_zero_on_a_mismatch():
         assert example.main() == (dist.get_rank() == 0)
 
 
+def one_rank_at_a_time(*arguments, invoke=lacuna._plans.invoke):
+    """The first to need a kernel compiles it, and the others find it stored."""
+    with open(os.environ["LACUNA_DB"] + ".turn", "w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        invoke(*arguments)
+
+
 if __name__ == "__main__":
+    lacuna._plans.invoke = one_rank_at_a_time
     example.join_ranks()
     for name, check in list(globals().items()):
         if name.startswith("check_"):

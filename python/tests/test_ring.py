@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import runpy
 import socket
 import sys
 from pathlib import Path
@@ -14,12 +15,25 @@ from support import DEVICE, integers, run_python
 ROOT = Path(__file__).parents[2]
 
 
-def torchrun(processes, script, *arguments):
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    launch = f"-m torch.distributed.run --nproc-per-node {processes} --master-addr 127.0.0.1 --master-port {port}"
+        return probe.getsockname()[1]
+
+
+def torchrun(processes, script, *arguments):
+    address = f"--master-addr 127.0.0.1 --master-port {free_port()}"
+    launch = f"-m torch.distributed.run --nproc-per-node {processes} {address}"
     return run_python(*launch.split(), script, *arguments, GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
+
+
+def test_a_ring_of_one(monkeypatch):
+    """It also compiles the example's kernels, which each of four ranks would otherwise do."""
+    ring = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "LOCAL_WORLD_SIZE": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    for name, value in (ring | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(sys, "argv", ["ring.py", "--check"])
+    assert runpy.run_path(str(ROOT / "python/examples/ring.py"))["main"]() == 0
 
 
 def test_the_example_matches_one_process():
