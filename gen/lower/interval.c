@@ -69,6 +69,7 @@ static lc_interval modulus(lc_graph *graph, lc_expr node, const lc_interval *arg
     lc_expr divisor = args[1].low;
     lc_expr one_period = lc_equal(graph, lc_binary(graph, LC_FLOOR_DIV, args[0].low, divisor),
                                   lc_binary(graph, LC_FLOOR_DIV, args[0].high, divisor));
+    one_period = lc_and(graph, one_period, lc_less(graph, lc_int(graph, 0), divisor));
     lc_interval result = provided(graph, one_period, increasing(graph, node, args), anywhere(graph, node));
     result.sweeps = args[0].sweeps;
     return result;
@@ -114,7 +115,7 @@ static lc_interval apply(lc_graph *graph, lc_expr node, const lc_interval *args)
                : node->args[1]->least >= 1 ? corners(graph, LC_FLOOR_DIV, args[0], args[1])
                                            : opaque(graph, node, args);
     case LC_MOD:
-        return fixed_divisor ? modulus(graph, node, args) : opaque(graph, node, args);
+        return args[1].low == args[1].high ? modulus(graph, node, args) : opaque(graph, node, args);
     case LC_MIN:
     case LC_MAX:
     case LC_COUNT_OF:

@@ -151,6 +151,7 @@ static lc_expr solve_for_column(lc_graph *graph, lc_expr atom, void *data) {
 
 lc_expr lc_expose_structure(lc_lowering *lowering, lc_expr condition) {
     lc_graph *graph = lowering->graph;
+    condition = lc_respell(graph, condition);
     condition = lc_map_atoms(graph, lc_rewrite(graph, condition, share_segments, NULL), segment_bounds, NULL);
     if (lowering->strategy->key_views)
         condition = lc_map_atoms(graph, lc_find_lists(lowering, condition), split_stride, &(int){0});

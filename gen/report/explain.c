@@ -40,7 +40,7 @@ static cJSON *words_for(const lc_pass *pass, int part) {
 }
 
 typedef struct {
-    double useful, computed;
+    double computed;
     bool sampled;
 } pair_totals;
 
@@ -51,16 +51,12 @@ static lacuna_status count_step(const lc_step *step, const lc_knobs *knobs, lc_c
     const int pack = knobs->values[LC_KNOB_PACK];
     lacuna_input inputs[LACUNA_MAX_INPUTS] = {0};
     lacuna_status status = lc_sample_inputs(step->job.pattern, problem, inputs, err);
-    int64_t pairs = 0, empty_rows;
-    if (!status && step->first)
-        status = lc_count_pairs(step->job.pattern, problem, inputs, &pairs, &empty_rows, err);
     if (!status) {
         *census = lc_take_census(step->pass, shape, pack, problem, inputs, SAMPLED_ITEMS);
         if (census->masked_tiles <= MOST_MASKED_TILES)
             *census = lc_take_census(step->pass, shape, pack, problem, inputs, 0);
         else
             totals->sampled = true;
-        totals->useful += (double)pairs;
         totals->computed += census->tiles * knobs->values[LC_KNOB_ROWS] * shape.keys;
     }
     lc_sample_inputs_free(inputs);
@@ -99,7 +95,6 @@ static lacuna_status add_passes(cJSON *report, const lc_job *job, const lc_varia
     if (!status) {
         const char *fallback = lc_lowering_fallback_reason(resolved.lowering);
         cJSON_AddItemToObject(report, "fallback", fallback ? cJSON_CreateString(fallback) : cJSON_CreateNull());
-        add_count(report, "useful_pairs", totals.useful);
         add_count(report, "computed_pairs", totals.computed);
         cJSON_AddBoolToObject(report, "sampled", totals.sampled);
     }
@@ -147,6 +142,8 @@ static lacuna_status add_floor(cJSON *report, const lc_job *job, lacuna_error *e
     LC_TRY(lc_least_work(job->pattern, &job->problem, &flops, &bytes, err));
     const double arithmetic_us = 1e6 * flops / job->target->flops,
                  memory_us = 1e6 * bytes / job->target->bytes_per_second;
+    if (job->problem.operation == LACUNA_ATTENTION)
+        add_count(report, "useful_pairs", flops / (2 * (job->problem.dim + job->problem.value_dim)));
     add_count(report, "flops", flops);
     add_count(report, "bytes", bytes);
     cJSON_AddNumberToObject(report, "floor_us", fmax(arithmetic_us, memory_us));

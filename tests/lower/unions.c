@@ -46,6 +46,20 @@ static const char *const atoms[] = {
     "math.abs(q % 10 - k % 10) <= 2 and math.abs(q // 10 - k // 10) <= A",
     "near(q % 4, k % 4, 1) and near(q // 4 % 3, k // 4 % 3, C) and near(q // 12 % 5, k // 12 % 5, 1)",
     "(q % 9 - k % 9) * (q % 9 - k % 9) + (q // 9 - k // 9) * (q // 9 - k // 9) <= B",
+    "math.abs(q - k) % B < A",
+    "math.fmod(q - k, A) == C",
+    "(q ~ k) < 16",
+    "(q ~ k) & 3 == 0",
+    "(q - k) ^ 2 < B * B - C",
+    "(q - k + A) * (q - k + A) * 2 <= B * B",
+    "math.sqrt((q % 9 - k % 9) ^ 2 + (q // 9 - k // 9) ^ 2) <= A / 2",
+    "math.abs(q % 9 - k % 9) + math.abs(q // 9 - k // 9) <= A",
+    "q // 20 * 5 + q % 10 // 2 == k // 20 * 5 + k % 10 // 2 + C",
+    "(q - k) % info.k_len <= B",
+    "(q - k) % (n.value % 5 - 2 | 1) == C",
+    "any(B, function(i) return k == q - A * i + C end)",
+    "any(B, function(i) return i ~= A and k // 2 == q // 2 - i end)",
+    "any(A, function(y) return any(4, function(x) return k // 9 == q // 9 - y and k % 9 == q % 9 + x - 2 end) end)",
     "k * A <= q * 2 + B",
     "k < q * 0.7",
     "k & (k - 1) == 0",
@@ -62,7 +76,8 @@ static const char PRELUDE[] =
     "local blocks = input.blocks('blocks', {query_block = 3, key_block = 8, entries = 3, per = 'kv_head'})\n"
     "local tokens = input.tokens('tokens', {entries = 6, per = 'head', causal = false})\n"
     "local steps, layout = {1, 3, 2}, {{true, false, true}, {false, true, false}}\n"
-    "local function near(a, b, radius) return math.abs(a - b) <= radius end\n";
+    "local function near(a, b, radius) return math.abs(a - b) <= radius end\n"
+    "local function any(last, holds) for i = 0, last do if holds(i) then return true end end return false end\n";
 
 typedef struct {
     FILE *out;
