@@ -24,7 +24,8 @@ static void print_pass(const cJSON *pass, int number) {
 static void print_totals(const cJSON *report) {
     const double useful = lc_json_number(report, "useful_pairs"), computed = lc_json_number(report, "computed_pairs");
     if (useful > 0)
-        printf("Useful pairs    %s, over all heads and sequences\n", lc_say_count(useful).text);
+        printf("Useful pairs    %s, over all heads and sequences%s\n", lc_say_count(useful).text,
+               cJSON_IsTrue(cJSON_GetObjectItem(report, "sampled")) ? ", from a sample of the queries" : "");
     if (useful > 0 && computed > 0)
         printf("Computed pairs  %s, %.2f times as many\n", lc_say_count(computed).text, computed / useful);
     printf("Shared memory   %s\n", lc_say_bytes(lc_json_number(report, "shared_bytes")).text);

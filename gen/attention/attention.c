@@ -51,19 +51,26 @@ lacuna_status lc_resolve_variant(const lc_job *job, const lc_model *model, const
     return LACUNA_OK;
 }
 
-lacuna_status lc_attention_least_work(const lc_job *job, double *flops, double *bytes, lacuna_error *err) {
+lacuna_status lc_attention_work(const lc_job *job, lc_useful_work *work, lacuna_error *err) {
     const lacuna_problem *p = &job->problem;
     lacuna_input inputs[LACUNA_MAX_INPUTS] = {0};
-    int64_t pairs = 0, empty_rows;
+    *work = (lc_useful_work){0};
     lacuna_status status = lc_sample_inputs(job->pattern, p, inputs, err);
     if (!status)
-        status = lc_count_pairs(job->pattern, p, inputs, &pairs, &empty_rows, err);
+        status = lc_estimate_pairs(job->pattern, p, inputs, &work->pairs, &work->sampled, err);
     lc_sample_inputs_free(inputs);
     /* A sequence needs about as many keys as an average query sees, and one more for each further query. */
-    double rows = (double)p->batch * p->heads * p->q_len, keys = fmin(p->k_len, (double)pairs / rows + p->q_len - 1);
-    *flops = 2.0 * (double)pairs * (p->dim + p->value_dim);
-    *bytes = rows * (p->dim * 2 + p->value_dim * lc_out_element_bytes(p)) +
-             keys * p->batch * p->kv_heads * (p->dim + p->value_dim) * lc_cache_element_bytes(p);
+    double rows = (double)p->batch * p->heads * p->q_len, keys = fmin(p->k_len, work->pairs / rows + p->q_len - 1);
+    work->flops = 2.0 * work->pairs * (p->dim + p->value_dim);
+    work->bytes = rows * (p->dim * 2 + p->value_dim * lc_out_element_bytes(p)) +
+                  keys * p->batch * p->kv_heads * (p->dim + p->value_dim) * lc_cache_element_bytes(p);
+    return status;
+}
+
+lacuna_status lc_attention_least_work(const lc_job *job, double *flops, double *bytes, lacuna_error *err) {
+    lc_useful_work work;
+    lacuna_status status = lc_attention_work(job, &work, err);
+    *flops = work.flops, *bytes = work.bytes;
     return status;
 }
 

@@ -127,6 +127,11 @@ void lc_begin_pass(lc_unit *unit, const lc_kernel *kernel, const char *entry, lc
 /* Ends that unit, which has defined combine_row if the pass is split. */
 void lc_end_pass(lc_unit *unit, const lc_kernel *kernel, lc_program *program);
 
+typedef struct {
+    double pairs, flops, bytes;
+    bool sampled; /* the pairs were counted on some of the rows */
+} lc_useful_work;
+lacuna_status lc_attention_work(const lc_job *job, lc_useful_work *work, lacuna_error *err);
 lacuna_status lc_attention_least_work(const lc_job *job, double *flops, double *bytes, lacuna_error *err);
 lacuna_status lc_attention_program(const lc_job *job, const lc_variant *variant, lc_program *program,
                                    lacuna_error *err);

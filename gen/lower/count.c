@@ -2,13 +2,17 @@
  */
 #include "gen/lower/host.h"
 
+#include <math.h>
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/error.h"
+#include "templates/random.h"
 
 enum { FEW_POSITIONS = 4 };
+/* An estimate is exact if that takes a few seconds, as judged from some rows. A step tests one pair or one box. */
+enum { TRIAL_ROWS = 32, MOST_EXACT_STEPS = 200000000, SAMPLED_STEPS = 20000000 };
 
 typedef struct {
     int64_t first[LC_AXES], last[LC_AXES];
@@ -20,7 +24,7 @@ typedef struct {
     lc_host *host;
     lc_tape *likeness; /* of what the count of a row depends on */
     lc_value *like;    /* its values for the last row that was counted, as an stb_ds array */
-    int64_t last_count;
+    int64_t last_count, steps;
 } counter;
 
 /* What the parts read of a row: their ranges, and the largest pieces of their tokens and rests that stay the same along
@@ -73,6 +77,7 @@ static int64_t volume_of(const box *b) {
 
 static int64_t count_one_by_one(counter *c, int part, const box *b) {
     int64_t count = 0, at[LC_AXES];
+    c->steps += volume_of(b);
     for (at[2] = b->first[2]; at[2] <= b->last[2]; at[2]++)
         for (at[1] = b->first[1]; at[1] <= b->last[1]; at[1]++)
             for (at[0] = b->first[0]; at[0] <= b->last[0]; at[0]++)
@@ -83,6 +88,7 @@ static int64_t count_one_by_one(counter *c, int part, const box *b) {
 static int64_t count_box(counter *c, int index, const box *b) {
     const lc_part *part = &c->pass->parts[index];
     int64_t volume = volume_of(b);
+    c->steps++;
     lc_class found = lc_is(part->rest, true) ? LC_FULL : lc_classify(c->host, &c->tapes, index, b->first, b->last);
     if (found != LC_MASKED)
         return found == LC_FULL ? volume : 0;
@@ -120,7 +126,8 @@ static int64_t count_row(counter *c) {
 }
 
 typedef struct {
-    int64_t pairs, empty_rows;
+    int64_t pairs, empty_rows, steps;
+    int64_t one_in;        /* above 1, only one row in that many is counted */
     int64_t times;         /* the sequences and heads that each one counted stands for */
     lc_row_counter *visit; /* may be NULL */
     void *data;
@@ -130,8 +137,12 @@ typedef struct {
 static int64_t count_pass(counter *c, const tally *t, uint64_t *seen) {
     lc_host *host = c->host;
     int64_t pairs = 0, tiles = lc_tape_run(c->tapes.tiles, &host->point, LC_EVERYTHING)->integer;
+    int64_t slice = lc_random_hash(lc_get(host, LC_BATCH), lc_get(host, LC_HEAD));
     for (int residue = 0; residue < c->pass->view.residues; residue++)
         for (int64_t tile = 0; tile < tiles; tile++) {
+            int64_t at = residue * tiles + tile;
+            if (t->one_in > 1 && lc_random_hash(slice, at / t->one_in) % t->one_in != at % t->one_in)
+                continue;
             lc_set(host, LC_RESIDUE, residue);
             lc_set(host, LC_TILE, tile);
             int64_t count = lc_go_to_row(host, &c->tapes, 0) ? count_row(c) : 0,
@@ -152,6 +163,7 @@ static bool add_slice(lc_host *host, tally *t) {
     for (int i = 0; i < arrlen(host->lowering->passes); i++) {
         counter c = open_counter(&host->lowering->passes[i], host);
         found += count_pass(&c, t, seen);
+        t->steps += c.steps;
         close_counter(&c);
     }
     for (int64_t i = 0; i < words; i++)
@@ -205,4 +217,17 @@ lacuna_status lc_count_rows(const lc_pattern *pattern, const lacuna_problem *pro
 lacuna_status lc_count_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
                              int64_t *pairs, int64_t *empty_rows, lacuna_error *err) {
     return lc_count_slice(pattern, problem, inputs, -1, -1, pairs, empty_rows, err);
+}
+
+lacuna_status lc_estimate_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
+                                double *pairs, bool *sampled, lacuna_error *err) {
+    tally t = {.one_in = lc_most(problem->q_len / TRIAL_ROWS, 1)};
+    LC_TRY(count_slices(pattern, problem, inputs, -1, -1, &t, err));
+    if (t.one_in > 1) {
+        double steps = (double)t.steps * (double)t.one_in;
+        t = (tally){.one_in = steps > MOST_EXACT_STEPS ? (int64_t)fmin(steps / SAMPLED_STEPS, (double)t.one_in) : 1};
+        LC_TRY(count_slices(pattern, problem, inputs, -1, -1, &t, err));
+    }
+    *pairs = (double)t.pairs * (double)t.one_in, *sampled = t.one_in > 1;
+    return LACUNA_OK;
 }

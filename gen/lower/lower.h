@@ -76,7 +76,11 @@ lc_census lc_take_census(const lc_pass *pass, lc_tile_shape shape, int pack, con
 lacuna_status lc_count_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
                              int64_t *pairs, int64_t *empty_rows, lacuna_error *err);
 
-/* The same for one sequence and one head. -1 stands for all. */
+/* The pairs again, but from a sample of the rows if a mask with no structure would take long to count. */
+lacuna_status lc_estimate_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
+                                double *pairs, bool *sampled, lacuna_error *err);
+
+/* lc_count_pairs for one sequence and one head. -1 stands for all. */
 lacuna_status lc_count_slice(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
                              int batch, int head, int64_t *pairs, int64_t *empty_rows, lacuna_error *err);
 

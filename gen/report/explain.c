@@ -82,11 +82,12 @@ static void add_pass(cJSON *passes, const lc_step *step, const lc_knobs *knobs, 
     cJSON_AddItemToArray(passes, pass);
 }
 
-static lacuna_status add_passes(cJSON *report, const lc_job *job, const lc_variant *variant, lacuna_error *err) {
+static lacuna_status add_passes(cJSON *report, const lc_job *job, const lc_variant *variant, const lc_useful_work *work,
+                                lacuna_error *err) {
     lc_resolved_variant resolved;
     lacuna_status status = lc_resolve_variant(job, &lc_forward_model, variant, &resolved, err);
     cJSON *passes = cJSON_AddArrayToObject(report, "passes");
-    pair_totals totals = {0};
+    pair_totals totals = {.sampled = work->sampled};
     for (int i = 0; !status && i < resolved.step_count; i++) {
         lc_census census;
         if (!(status = count_step(&resolved.steps[i].step, &resolved.steps[i].knobs, &census, &totals, err)))
@@ -95,6 +96,7 @@ static lacuna_status add_passes(cJSON *report, const lc_job *job, const lc_varia
     if (!status) {
         const char *fallback = lc_lowering_fallback_reason(resolved.lowering);
         cJSON_AddItemToObject(report, "fallback", fallback ? cJSON_CreateString(fallback) : cJSON_CreateNull());
+        add_count(report, "useful_pairs", work->pairs);
         add_count(report, "computed_pairs", totals.computed);
         cJSON_AddBoolToObject(report, "sampled", totals.sampled);
     }
@@ -137,18 +139,13 @@ static lacuna_status add_memory(cJSON *report, const lc_job *job, const lc_varia
     return status;
 }
 
-static lacuna_status add_floor(cJSON *report, const lc_job *job, lacuna_error *err) {
-    double flops, bytes;
-    LC_TRY(lc_least_work(job->pattern, &job->problem, &flops, &bytes, err));
-    const double arithmetic_us = 1e6 * flops / job->target->flops,
-                 memory_us = 1e6 * bytes / job->target->bytes_per_second;
-    if (job->problem.operation == LACUNA_ATTENTION)
-        add_count(report, "useful_pairs", flops / (2 * (job->problem.dim + job->problem.value_dim)));
-    add_count(report, "flops", flops);
-    add_count(report, "bytes", bytes);
+static void add_floor(cJSON *report, const lc_job *job, const lc_useful_work *work) {
+    const double arithmetic_us = 1e6 * work->flops / job->target->flops,
+                 memory_us = 1e6 * work->bytes / job->target->bytes_per_second;
+    add_count(report, "flops", work->flops);
+    add_count(report, "bytes", work->bytes);
     cJSON_AddNumberToObject(report, "floor_us", fmax(arithmetic_us, memory_us));
     cJSON_AddStringToObject(report, "bound_by", arithmetic_us > memory_us ? "arithmetic" : "memory");
-    return LACUNA_OK;
 }
 
 /* Also gives the cost model's choice. */
@@ -181,11 +178,17 @@ static lacuna_status fill_report(cJSON *report, const lc_job *job, const char *v
     cJSON_AddStringToObject(report, "variant", text);
     free(text);
     LC_TRY(add_memory(report, job, &variant, err));
-    if (job->problem.operation == LACUNA_ATTENTION)
-        LC_TRY(add_passes(report, job, &variant, err));
+    lc_useful_work work = {0};
+    if (job->problem.operation == LACUNA_ATTENTION) {
+        LC_TRY(lc_attention_work(job, &work, err));
+        LC_TRY(add_passes(report, job, &variant, &work, err));
+    } else {
+        LC_TRY(lc_least_work(job->pattern, &job->problem, &work.flops, &work.bytes, err));
+    }
     if (job->pattern && job->pattern->layer)
         add_layer(report, job);
-    return add_floor(report, job, err);
+    add_floor(report, job, &work);
+    return LACUNA_OK;
 }
 
 lacuna_status lacuna_explain(const lacuna_pattern *pattern, const lacuna_problem *problem, int arch,

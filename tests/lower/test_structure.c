@@ -36,10 +36,11 @@ static char *code_of(const char *body, const char *name) {
 }
 
 Test(structure, spellings_get_the_same_code) {
-    static const char *const groups[][7] = {
+    static const char *const groups[][10] = {
         {"plain", "return math.abs(q - k) <= 32", "return k >= q - 32 and k < q + 33",
          "return math.max(q - k, k - q) <= 65 / 2", "local d = q - k; if d < 0 then d = -d end; return d <= 32",
-         "return not (k > q + 32 or k < math.max(q - 32, 0))"},
+         "return not (k > q + 32 or k < math.max(q - 32, 0))", "return (q - k) ^ 2 <= 32 ^ 2",
+         "for d = -32, 32 do if k == q + d then return true end end return false"},
         {"plain", "return k <= q and q // 64 == k // 64", "return k <= q and k >= q - q % 64",
          "return k < q + 1 and k & ~63 == q & ~63", "return q >= k and math.floor(k / 64) >= math.floor(q / 64)",
          "return k - k % 64 == q - q % 64 and (k < q or k == q)"},
@@ -49,7 +50,14 @@ Test(structure, spellings_get_the_same_code) {
          "local seen = q - k < 100; for i = 0, 3 do seen = seen or k <= i end; return seen and k <= q"},
         {"views", "return k <= q and (q - k < 16 or (q - k) % 16 == 0)",
          "return k <= q and (q % 16 == k % 16 or k > q - 16)",
-         "if k > q then return false end; if (k - q) & 15 < 1 then return true end; return q - k <= 15"},
+         "if k > q then return false end; if (k - q) & 15 < 1 then return true end; return q - k <= 15",
+         "local d = math.abs(q - k); return k <= q and (d < 16 or d % 16 == 0)",
+         "return k <= q and (q - k < 16 or math.fmod(q - k, 16) == 0)",
+         "return k <= q and (q - k < 16 or (q ~ k) & 15 == 0)"},
+        {"views", "return k <= q and q - k <= 400 and (q - k) % 4 == 0",
+         "for i = 0, 100 do if k == q - 4 * i then return true end end return false"},
+        {"views", "return q // 256 == k // 256 and q % 32 // 8 == k % 32 // 8",
+         "local function cell(t) return t // 256 * 4 + t % 32 // 8 end; return cell(q) == cell(k)"},
         {"views", "return q // 8 == k // 8 or k % 32 >= 24", "return k // 8 == q // 8 or not (k & 31 < 24)"},
         {"boxes",
          "local function near(a, b) return math.abs(math.min(math.max(a, 3), 28) - b) <= 3 end\n"
@@ -163,6 +171,33 @@ Test(structure, the_area_follows_the_pairs) {
         }
         lc_pattern_free(pattern);
     }
+}
+
+Test(structure, discs_and_diamonds_are_walked_in_boxes) {
+    static const char *const shapes[] = {"x * x + y * y <= 36", "math.sqrt(x ^ 2 + y ^ 2) <= 6",
+                                         "math.abs(x) + math.abs(y) <= 6"};
+    for (int i = 0; i < LC_COUNT(shapes); i++) {
+        char script[200];
+        snprintf(script, sizeof script,
+                 "return function(q, k) local x, y = q %% 128 - k %% 128, q // 128 - k // 128; return %s end",
+                 shapes[i]);
+        lc_pattern *pattern = lc_test_pattern(script, NULL);
+        cr_expect_lt(overhead(pattern, 4096, false), 7, "%s", shapes[i]);
+        lc_pattern_free(pattern);
+    }
+}
+
+Test(structure, a_long_mask_with_no_structure_is_counted_on_a_sample) {
+    lc_pattern *pattern = lc_test_pattern("return function(q, k) return random.draw(10, 0, q, k) == 0 end", NULL);
+    for (int tokens = 256; tokens <= 65536; tokens *= 256) {
+        lacuna_problem problem = {.heads = 1, .kv_heads = 1, .batch = 1, .q_len = tokens, .k_len = tokens};
+        double pairs;
+        bool sampled;
+        LC_ASSERT_OK(lc_estimate_pairs(pattern, &problem, NULL, &pairs, &sampled, &err));
+        cr_expect_eq(sampled, tokens > 256);
+        cr_expect_float_eq(pairs / tokens / tokens, 0.1, 0.002);
+    }
+    lc_pattern_free(pattern);
 }
 
 Test(structure, only_a_hull_over_a_gap_is_not_tight) {
