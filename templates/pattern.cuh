@@ -109,3 +109,17 @@ template <class Part, class Test> DEVICE Bits bits_where(const Position &origin,
     }
     return kept;
 }
+
+// The same for a test that is alike over each aligned BLOCK of positions, on a view with one axis.
+template <class Part, int BLOCK, class Test>
+DEVICE Bits bits_where_blocks(const Position &origin, Bits live, Test test) {
+    Bits kept = 0;
+    while (live) {
+        const Position position = position_of<Part>(origin, column_of(__ffsll(live) - 1));
+        const int into_block = (position.at[0] % BLOCK + BLOCK) % BLOCK;
+        const Bits block = live & bits_below<Part, 0>(origin, position.at[0] - into_block + BLOCK);
+        kept |= test(position) ? block : 0;
+        live &= ~block;
+    }
+    return kept;
+}

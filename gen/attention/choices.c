@@ -7,7 +7,7 @@
 #include "gen/attention/attention.h"
 #include "runtime/error.h"
 
-enum { SAMPLED_ITEMS = 12, KEPT_FOR_A_SHAPE = 8, KEPT_FOR_A_PASS = 96 };
+enum { SAMPLED_ITEMS = 12, RESAMPLED_ITEMS = 192, KEPT_FOR_A_SHAPE = 8, KEPT_FOR_A_PASS = 96 };
 static const double REPEAT_PENALTY = 0.025;  /* on each further setting of one shape, so that others get their turn */
 static const double HOPELESS_LOWERING = 2.5; /* times the best estimate */
 
@@ -69,14 +69,32 @@ static void add_shape(const lc_step *step, lc_knobs knobs, const lacuna_input *i
     arrfree(found);
 }
 
+/* A small sample can miss rare long items, such as scattered global tokens. It misses them at every shape, so the
+ * ranking stands, but lowerings are compared by a larger one. */
+static void rescale_estimates(const lc_step *step, const lacuna_input *inputs, lc_candidate *candidates) {
+    const lc_knobs *knobs = &candidates->knobs;
+    lc_pass_facts facts;
+    lc_resources resources;
+    lc_why_shape_unfit(step, knobs, &facts);
+    lc_why_unfit(step, knobs, &facts, &resources);
+    lc_census census =
+        lc_take_census(step->pass, lc_shape_of(knobs), KNOB(PACK), &step->job.problem, inputs, RESAMPLED_ITEMS);
+    census = with_head_loop(census, &step->job.problem, knobs);
+    double factor = lc_estimate_us(step, knobs, &facts, &resources, &census) / candidates->estimate_us;
+    for (int i = 0; i < arrlen(candidates); i++)
+        candidates[i].estimate_us *= factor;
+}
+
 static lacuna_status list_step(const lc_step *step, lc_candidate **out, lacuna_error *err) {
     lacuna_input inputs[LACUNA_MAX_INPUTS] = {0};
     lacuna_status status = lc_sample_inputs(step->job.pattern, &step->job.problem, inputs, err);
     lc_knobs knobs = {0};
     for (int number = 0; !status && lc_knob_combination(shape_knobs, number, &knobs); number++)
         add_shape(step, knobs, inputs, out);
-    lc_sample_inputs_free(inputs);
     lc_keep_best_candidates(out, KEPT_FOR_A_PASS);
+    if (*out)
+        rescale_estimates(step, inputs, *out);
+    lc_sample_inputs_free(inputs);
     return status;
 }
 

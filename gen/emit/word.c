@@ -78,8 +78,13 @@ static int write_shifts(writer *w, lc_expr atom, int live) {
 static int write_test(writer *w, lc_expr condition, int live) {
     lc_graph *graph = w->lowering->graph;
     lc_expr k = lc_var(graph, LC_K);
-    fprintf(w->out, "%*sconst Bits w%d = bits_where<Part%d>(origin, w%d, [&](const Position &position) {\n", INDENT, "",
-            w->words, w->index, live);
+    int64_t block = lc_tested_block(w->part, condition);
+    fprintf(w->out, "%*sconst Bits w%d = ", INDENT, "", w->words);
+    if (block)
+        fprintf(w->out, "bits_where_blocks<Part%d, %" PRId64 ">", w->index, block);
+    else
+        fprintf(w->out, "bits_where<Part%d>", w->index);
+    fprintf(w->out, "(origin, w%d, [&](const Position &position) {\n", live);
     if (lc_uses(condition, LC_K) && w->part->view.axes > 1)
         fprintf(w->out, "%*sconst int column = clamp(token(c, position), %" PRId64 ", %" PRId64 ");\n", INDENT + 4, "",
                 k->least, k->most);

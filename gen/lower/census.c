@@ -80,7 +80,7 @@ static void count_run(walker *w, const grid *g, int64_t index, int64_t run, lc_c
         census->tiles += (double)run;
         census->masked_tiles += masked;
         census->loaded_keys += positions;
-        census->tested_elements += masked * part->tested_atoms * w->shape.tokens * w->pack * w->shape.keys;
+        census->tested_elements += masked * part->test_cost * w->shape.tokens * w->pack * w->shape.keys;
     }
 }
 

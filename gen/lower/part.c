@@ -8,6 +8,7 @@
 /* Values live in shared memory. Past this many in a pass, what is left is computed from the row's token in each tile.
  */
 enum { MOST_VALUES = 32 };
+enum { LEAST_TESTED_BLOCK = 16, LONGEST_TESTED_BLOCK = 1 << 24 };
 
 typedef struct {
     lc_lowering *lowering;
@@ -211,13 +212,33 @@ static lc_interval over_tile(lc_graph *graph, lc_expr node, void *data) {
                         : summarise(b, node);
 }
 
-static int count_tested_atoms(const builder *b) {
-    lc_expr *nodes = lc_nodes(1, &b->part->rest);
-    int count = 0;
+int64_t lc_tested_block(const lc_part *part, lc_expr condition) {
+    if (!lc_is_token_order(&part->view) || condition->variables & LC_POSITIONS)
+        return 0;
+    lc_expr *nodes = lc_nodes(1, &condition);
+    int64_t block = 0;
     for (int i = 0; i < arrlen(nodes); i++)
-        count += nodes[i]->type == LC_BOOL && !lc_is_connective(nodes[i]) && lc_uses(nodes[i], LC_K);
+        for (int a = 0; a < nodes[i]->count; a++)
+            if (nodes[i]->args[a]->op == LC_VARIABLE && nodes[i]->args[a]->index == LC_K)
+                block = lc_gcd(block, lc_most(lc_divisor(nodes[i], LC_FLOOR_DIV), 1));
     arrfree(nodes);
-    return count;
+    return block >= LEAST_TESTED_BLOCK && block <= LONGEST_TESTED_BLOCK ? block : 0;
+}
+
+/* A list is searched from end to end. A thread holds a quarter of each block, and tiles have about 128 columns. */
+static void count_tested_atoms(const builder *b) {
+    int input_count;
+    const lacuna_input_declaration *inputs = lc_graph_inputs(b->graph, &input_count);
+    lc_expr *nodes = lc_nodes(1, &b->part->rest);
+    for (int i = 0; i < arrlen(nodes); i++) {
+        if (nodes[i]->type != LC_BOOL || lc_is_connective(nodes[i]) || !lc_uses(nodes[i], LC_K))
+            continue;
+        int64_t block = lc_tested_block(b->part, nodes[i]);
+        double cost = nodes[i]->op == LC_LIST_HAS ? 1 + inputs[nodes[i]->index].entries : 1;
+        b->part->tested_atoms++;
+        b->part->test_cost += block ? (cost + 1) * (4.0 / (double)block + 4.0 / 128) : cost;
+    }
+    arrfree(nodes);
 }
 
 static void lay_positions(builder *b) {
@@ -253,7 +274,7 @@ void lc_build_part(lc_lowering *lowering, lc_pass *pass, lc_part *part, lc_expr 
     if (part->view.axis[0].kind == LC_PERIODIC && !lc_is_token_order(&part->view))
         predicate = lc_map_atoms(graph, predicate, decide_by_view, &b);
     part->rest = lc_and(graph, lc_rewrite(graph, take_range(&b, predicate), to_positions, &b), is_present(&b));
-    part->tested_atoms = count_tested_atoms(&b);
+    count_tested_atoms(&b);
     uint64_t varying = LC_POSITIONS | LC_BIT(LC_K) | LC_BIT(LC_VALUES) | LC_ROW_VARIABLES;
     lc_interval holds = lc_interval_of(graph, part->rest, varying, over_tile, &b);
     part->must = holds.low, part->may = holds.high;

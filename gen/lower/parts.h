@@ -95,6 +95,7 @@ typedef struct {
     lc_expr must, may; /* the rest's interval over a box of positions */
     lc_expr score;
     int tested_atoms;               /* of the rest, that are evaluated element by element */
+    double test_cost;               /* of those on one element, where a plain comparison is 1 */
     int64_t typical_width[LC_AXES]; /* of a row's range, for a box */
 } lc_part;
 
@@ -191,6 +192,10 @@ void lc_lay_query_tiles(lc_pass *pass);
 void lc_build_part(lc_lowering *lowering, lc_pass *pass, lc_part *part, lc_expr predicate);
 /* Whether an atom of the rest is a bound on a position, or on one modulo a period, and so a matter of shifts. */
 bool lc_as_position_bound(lc_graph *graph, const lc_part *part, lc_expr atom, lc_digit *digit, lc_range *range);
+
+/* The size of the aligned blocks of positions over which a condition cannot change, or 0 if they are too small to
+ * matter. */
+int64_t lc_tested_block(const lc_part *part, lc_expr condition);
 
 /* shape.c */
 typedef struct {

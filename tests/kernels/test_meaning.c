@@ -160,3 +160,18 @@ TemplateTest(softmax, splits_cover_a_one_sided_window) {
     }
     close_case(&c);
 }
+
+/* Blocks of 24 keys straddle the tiles and a thread's columns. */
+TemplateTest(meaning, a_condition_on_blocks_holds_for_each_of_their_keys) {
+    const char *const variants[] = {
+        [LC_HOPPER] =
+            "plain: template=1 rows=64 keys=144 stages=2 q_stages=2 pack=1 tma=1 near_heads=1 loader_registers=72",
+        [LC_PORTABLE] = "plain: template=2 rows=32 keys=64 warps=4 stages=2 pack=1 near_heads=1",
+    };
+    kernel_case c;
+    open_variant(&c, variants[template_id],
+                 "return function(q, k) return k > q - 333 and random.hash(q, k // 24) % 3 == 0 end", NULL,
+                 (lacuna_problem){.q_len = 200, .k_len = 700});
+    check(&c);
+    close_case(&c);
+}
