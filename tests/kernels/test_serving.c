@@ -185,6 +185,37 @@ TemplateTest(serving, a_tree_s_window_goes_by_position) {
     close_case(&c);
 }
 
+/* The drafts start in the middle of a page, and the slots after them still hold rejected ones. */
+TemplateTest(serving, a_chain_of_drafts_is_plain_decoding) {
+    enum { DRAFTS = 20, PAGE = 16, SLOTS = 10 * PAGE, LENGTH = SLOTS - 5 };
+    const lacuna_problem problem = {.heads = HEADS, .kv_heads = 1, .page_size = PAGE, .q_len = DRAFTS, .k_len = SLOTS};
+    uint8_t ancestors[DRAFTS][DRAFTS];
+    int32_t depths[DRAFTS], length = LENGTH;
+    for (int row = 0; row < DRAFTS; row++) {
+        depths[row] = row;
+        for (int column = 0; column < DRAFTS; column++)
+            ancestors[row][column] = column <= row;
+    }
+    kernel_case tree;
+    open_case(&tree, template_id, "tree", "window=40", problem);
+    lacuna_call *call = tree.call;
+    call->keys.lengths = &length;
+    call->inputs[0] = (lacuna_input){ancestors, .row_stride = DRAFTS, .rows = DRAFTS, .columns = DRAFTS};
+    call->inputs[1] = (lacuna_input){depths, .rows = 1, .columns = DRAFTS};
+    for (int slot = 0; slot < SLOTS; slot++)
+        if (slot >= LENGTH || slot <= LENGTH - DRAFTS - WINDOW) {
+            set_token(&tree, &call->k, call->pages.table[slot / PAGE], slot % PAGE, 1, NAN);
+            set_token(&tree, &call->v, call->pages.table[slot / PAGE], slot % PAGE, 1, NAN);
+        }
+    LC_ASSERT_OK(lacuna_run_from_host(tree.plan, call, &err));
+
+    lacuna_pattern *window = lc_test_pattern("sliding_window", "window=40");
+    call->inputs[0] = call->inputs[1] = (lacuna_input){0};
+    LC_ASSERT_OK(lacuna_check(window, &tree.work.problem, call, 0, NULL, &err));
+    lacuna_pattern_free(window);
+    close_case(&tree);
+}
+
 Test(serving, merging_two_halves_adds_the_sink_once) {
     lacuna_problem problem = {.heads = 2, .kv_heads = 1, .q_len = 90, .k_len = 60};
     kernel_case whole, half, merge;
