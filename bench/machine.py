@@ -32,6 +32,7 @@ def simulate() -> None:
     simulator = lacuna_native.folder() / "sim"
     search_path = os.pathsep.join(filter(None, [str(simulator), os.getenv("LD_LIBRARY_PATH")]))
     os.environ.update(LACUNA_SIM_HOST_MEMORY="1", CUDA_VISIBLE_DEVICES="", LD_LIBRARY_PATH=search_path)
+    os.environ["PYTHONWARNINGS"] = "ignore:CUDA initialization,ignore:flex_attention called without torch.compile"
     torch.cuda.is_available()  # PyTorch counts its GPUs once, before the simulator can be mistaken for a driver.
     ctypes.CDLL(str(simulator / "libcuda.so.1"))
 

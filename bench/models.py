@@ -53,7 +53,8 @@ class ModelContest(Contest):
 
         self._model = model
         self._tokens = torch.randint(_VOCABULARY, (1, model.tokens), device=machine.device())
-        self._weights = self._build("eager", torch.bfloat16).state_dict()
+        # A plain dict: a state dict would remember `assign`, and hand its bf16 tensors to the float32 model too.
+        self._weights = dict(self._build("eager", torch.bfloat16).state_dict())
         entrants = {name: partial(self._forward, self._shared(name)) for name in ("lacuna", *model.peers)}
         super().__init__(dict(entrants), _TOLERANCE, in_graphs=False)
 

@@ -5,6 +5,8 @@ import time
 from functools import partial
 from pathlib import Path
 
+import torch
+
 import lacuna
 from bench import attention, cases, machine, results, timing
 from bench.contest import OURS, Contest
@@ -57,6 +59,7 @@ def _summary(row: results.Row) -> str:
 def measure(section: str, names: list[str], jobs: int, folder: Path) -> bool:
     """Stores each row as it comes. Returns whether Lacuna passed every check; a peer's failure is only recorded."""
     rates = None if machine.is_simulated() else (timing.flops_per_ms(), timing.bytes_per_ms())
+    torch.cuda.empty_cache()
     passed = True
     for name, row in run_contests(partial(open_contest, section), names, jobs):
         if rates and "flops" in row:

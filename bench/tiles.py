@@ -9,7 +9,7 @@ from bench.tables import markdown_table
 
 
 def _row(name: str, case: Case, arch: str) -> list[object]:
-    report = case.ask("explain", f"--arch={arch}")
+    report = case.ask("explain", f"--arch={'sm_80' if case.portable else arch}")
     useful, computed = report["useful_pairs"], report["computed_pairs"]
     tiles = ", ".join(f"{step['tile_queries']} x {step['tile_keys']}" for step in report["passes"])
     return [name, useful / 1e6, computed / 1e6, computed / useful, tiles, report["fallback"]]

@@ -39,7 +39,7 @@ def capture(call: Callable[[], Result]) -> tuple[Call, Result]:
 
 
 def _samples_ms(calls: Mapping[str, Call], rounds: int) -> dict[str, list[float]]:
-    flush = torch.empty(_FLUSHED_BYTES // 4, dtype=torch.int32, device="cuda")
+    flush = torch.empty(_FLUSHED_BYTES // 4, dtype=torch.int32, device=machine.device())
     shuffler = random.Random(0)
     order = [name for _ in range(rounds) for name in shuffler.sample(list(calls), len(calls))]
     turns = [(name, torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)) for name in order]
