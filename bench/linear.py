@@ -7,7 +7,7 @@ causal attention from 2,048 tokens; a decoding step moves its state at 80% of th
 import argparse
 import importlib
 import json
-import statistics
+import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,9 +16,9 @@ import torch
 from torch import Tensor
 
 import lacuna
+from bench import machine, results, timing
 
 FLOOR_GOAL, BANDWIDTH_GOAL, OVERTAKING_TOKENS = 2.0, 0.8, 2048
-COPIED_BYTES, ROUNDS = 1 << 30, 25
 
 
 class Layer(NamedTuple):
@@ -95,32 +95,9 @@ def peer_call(layer: Layer, given: dict[str, Any], state: Tensor | None) -> Call
 
 
 def median_us(calls: dict[str, Callable[[], Any] | None]) -> dict[str, float]:
-    """Replays each call's graph from a cold L2 cache. They take turns, so that a drifting clock favours none."""
-    flush = torch.empty(4 * torch.cuda.get_device_properties().L2_cache_size, dtype=torch.uint8, device="cuda")
-    graphs = {}
-    for name, call in calls.items():
-        if call is not None:
-            call()
-            graphs[name] = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graphs[name]):
-                call()
-    times: dict[str, list[float]] = {name: [] for name in graphs}
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    for _ in range(ROUNDS):
-        for name, graph in graphs.items():
-            flush.zero_()
-            start.record()
-            graph.replay()
-            end.record()
-            end.synchronize()
-            times[name].append(1e3 * start.elapsed_time(end))
-    return {name: statistics.median(values) for name, values in times.items()}
-
-
-def measure_bytes_per_us() -> float:
-    """What a large copy reads and writes."""
-    source, target = (torch.ones(COPIED_BYTES // 4, device="cuda") for _ in range(2))
-    return 2 * COPIED_BYTES / median_us({"copy": partial(target.copy_, source)})["copy"]
+    """NaN in a smoke run, which times nothing."""
+    times = timing.median_ms(calls)
+    return {name: 1e3 * times.get(name, math.nan) for name, call in calls.items() if call}
 
 
 def total_bytes(tensors: Iterable[Tensor | None]) -> int:
@@ -130,7 +107,7 @@ def total_bytes(tensors: Iterable[Tensor | None]) -> int:
 
 def measure_prefill(layer: Layer, tokens: int, bytes_per_us: float, tune: bool) -> dict[str, Any]:
     """Causal attention has as many heads of 128 as make up the layer's values."""
-    given = make_arguments(layer, 1, tokens, "cuda")
+    given = make_arguments(layer, 1, tokens, machine.device())
     q, k, v = (torch.randn_like(given["v"]).view(1, tokens, -1, 128) for _ in range(3))
     if tune:
         lacuna.tune(pattern=layer.name, layout="bthd", **given)
@@ -149,8 +126,10 @@ def measure_prefill(layer: Layer, tokens: int, bytes_per_us: float, tune: bool) 
 
 def measure_step(layer: Layer, batch: int, bytes_per_us: float, tune: bool) -> dict[str, Any]:
     """A step does the same work after any context, so the state is that of a short one."""
-    _, state = lacuna.linear_attention(layer=layer.name, layout="bthd", **make_arguments(layer, batch, 32, "cuda"))
-    given = make_arguments(layer, batch, 1, "cuda")
+    _, state = lacuna.linear_attention(
+        layer=layer.name, layout="bthd", **make_arguments(layer, batch, 32, machine.device())
+    )
+    given = make_arguments(layer, batch, 1, machine.device())
     if tune:
         lacuna.tune(pattern=layer.name, layout="bthd", **given)
     ours = partial(lacuna.linear_attention, layer=layer.name, layout="bthd", state=state, in_place=True, **given)
@@ -166,25 +145,28 @@ def measure_step(layer: Layer, batch: int, bytes_per_us: float, tune: bool) -> d
 
 
 def main() -> None:
-    """Prints a line of JSON for each measurement."""
+    """Prints and stores a row for each measurement."""
     names = [layer.name for layer in LAYERS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--layers", nargs="+", choices=names, default=names)
     parser.add_argument("--tokens", nargs="*", type=int, default=[2048, 8192, 32768], help="of a prefill")
     parser.add_argument("--batch", nargs="*", type=int, default=[64, 256], help="of a decoding step")
     parser.add_argument("--tune", action="store_true", help="tune each problem first")
-    options = parser.parse_args()
-    if not torch.cuda.is_available():
-        parser.exit(1, "This benchmark needs a GPU.\n")
-    torch.manual_seed(0)
-    bytes_per_us = measure_bytes_per_us()
-    print(json.dumps({"gpu": torch.cuda.get_device_name(), "copy_gb_per_s": bytes_per_us / 1e3}))
+    options = machine.parse_arguments(parser)
+    if options.smoke:
+        options.tokens, options.batch = [40], [2]
+    bytes_per_us = math.nan if options.smoke else timing.bytes_per_ms() / 1e3
+
+    def record(case: str, row: results.Row) -> None:
+        print(f"{case}: {'ran' if options.smoke else json.dumps(row)}", flush=True)
+        results.store(options.results, "linear", case, row)
+
     for layer in LAYERS:
         if layer.name in options.layers:
             for tokens in options.tokens:
-                print(json.dumps(measure_prefill(layer, tokens, bytes_per_us, options.tune)), flush=True)
+                record(f"{layer.name}-{tokens}", measure_prefill(layer, tokens, bytes_per_us, options.tune))
             for batch in options.batch:
-                print(json.dumps(measure_step(layer, batch, bytes_per_us, options.tune)), flush=True)
+                record(f"{layer.name}-step-{batch}", measure_step(layer, batch, bytes_per_us, options.tune))
 
 
 if __name__ == "__main__":

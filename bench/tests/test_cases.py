@@ -49,6 +49,14 @@ def test_the_block_mask_is_pytorch_s_own(mask):
     assert torch.equal(ours.full_kv_num_blocks, theirs.full_kv_num_blocks)
 
 
+@pytest.mark.parametrize("packed", [False, True])
+def test_pytorch_takes_the_arguments_of_flash_attention(packed):
+    leaves = [torch.empty(1, 256, h, 64, dtype=torch.bfloat16, device="meta", requires_grad=True) for h in (4, 2, 2)]
+    packing = (torch.empty(3, dtype=torch.int32, device="meta"), 200) if packed else None
+    out = peers.flash2(*leaves, (-1, 0), packing)
+    assert [x.shape for x in torch.autograd.grad(out, leaves, out)] == [x.shape for x in leaves]
+
+
 def test_decoding_counts_the_last_rows():
     case = replace(PREFILL["causal"], tokens=1000, queries=8)
     assert peers.pairs_in_blocks(case, case.mask(1000), 128).sum() == sum(range(993, 1001))

@@ -48,6 +48,34 @@ def test_the_reference_checks_the_output_and_each_gradient(spoilt):
     assert error < 1e-5 if spoilt is None else error > 0.02
 
 
+def test_calls_take_turns_and_the_median_counts(monkeypatch):
+    clock, turns = [], []
+
+    class Event:
+        def __init__(self, enable_timing):
+            self.ms = None
+
+        def record(self):
+            self.ms = sum(clock)
+
+        def elapsed_time(self, end):
+            return end.ms - self.ms
+
+    def call(ms):
+        turns.append(ms)
+        clock.append(9000 if len(turns) == 10 else ms)
+
+    for module, name, value in [
+        (torch.cuda, "Event", Event),
+        (torch.cuda, "synchronize", lambda: None),
+        (machine, "is_simulated", lambda: False),
+        (machine, "device", lambda: "meta"),
+    ]:
+        monkeypatch.setattr(module, name, value)
+    assert timing.time_in_turns_ms({"quick": lambda: call(10), "slow": lambda: call(40)}) == {"quick": 10, "slow": 40}
+    assert set(zip(turns[::2], turns[1::2], strict=True)) == {(10, 40), (40, 10)}
+
+
 def row_of(**times):
     best = {"best_peer_ms": times["flex"], "best_peer": "flex"}
     return {"lacuna_ms": times.get("lacuna"), **best, "times_ms": times, "failures": {}, "floor_ms": 0.5}
