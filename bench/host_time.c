@@ -1,5 +1,5 @@
 /* The runtime's time on the host: opening a database and preparing a plan, and one lacuna_run with its driver calls.
- * Usage: bench_host_time DATABASE, where docs/c-interface.md has the command that fills the database. */
+ * Usage: bench_host_time DATABASE, where docs/performance.md has the command that fills the database. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -16,7 +16,7 @@ from bench.results import Row
 
 _TOLERANCE = 0.05  # for a whole model in bf16, against float32
 _VOCABULARY = 1000
-_NO_SPECIAL_TOKENS = {f"{name}_token_id": None for name in ("pad", "bos", "eos")}
+_NO_SPECIAL_TOKENS = {f"{name}_token_id": None for name in ("pad", "bos", "eos", "cls", "sep")}
 _TINY = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 32}
 
 

@@ -19,6 +19,7 @@ import torch
 from bench import machine
 from bench.contest import Contest
 from bench.results import Row
+from bench.timing import Result
 
 _WARM_UP_DEADLINE_S, _MEASURING_DEADLINE_S = 240, 60
 _GPU_BYTES_PER_PROCESS = 4 << 30
@@ -34,7 +35,7 @@ def _context() -> ForkServerContext:
     return context
 
 
-def in_new_process(function: Callable[..., float], *arguments: object) -> float:
+def in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
     """Calls a function where nothing but PyTorch has been loaded."""
     with ProcessPoolExecutor(1, _context()) as pool:
         return pool.submit(function, *arguments).result()
