@@ -16,15 +16,15 @@ struct Item {
     int first_row, first_column, columns;
 };
 
-// The weights of tokens `first` onwards, rounded. A warp reads along a row.
-DEVICE void load_weights(u32 (&pairs)[PAIRS], const Item &item, int first) {
+// The weights of tokens `first` onwards. A warp reads along a row. Rounding them here would wait for the loads.
+DEVICE void load_weights(float2 (&pairs)[PAIRS], const Item &item, int first) {
     const int token = first + threadIdx.x % 32 * 2;
     UNROLL
     for (int i = 0; i < PAIRS; i++) {
         const int row = item.first_row + i * (THREADS / 32) + threadIdx.x / 32;
         const float *from = (const float *)item.weights.data + row * item.weights.row_stride + token;
         const int left = row < COMPRESSED_KEYS ? item.span.end - token : 0;
-        pairs[i] = pack_pair(left > 0 ? __ldg(from) : 0, left > 1 ? __ldg(from + 1) : 0);
+        pairs[i] = {left > 0 ? __ldg(from) : 0, left > 1 ? __ldg(from + 1) : 0};
     }
 }
 
@@ -44,13 +44,14 @@ DEVICE void start_loading(Tile<SIDE, SIDE> &tile, const Item &item, int first) {
 DEVICE void compress_tile(const Item &item, char *result) {
     __shared__ Tile<SIDE, SIDE> weights, tokens[2];
     float sums[SIDE / 16][8] = {};
-    u32 pairs[PAIRS];
+    float2 pairs[PAIRS];
     __syncthreads(); // the last item has left `tokens`
     for (int first = -SIDE, turn = 1; first < item.span.end; first += SIDE, turn ^= 1) {
         if (first >= 0) {
             UNROLL
             for (int i = 0; i < PAIRS; i++)
-                *(u32 *)weights.at(i * (THREADS / 32) + threadIdx.x / 32, threadIdx.x % 32 * 2) = pairs[i];
+                *(u32 *)weights.at(i * (THREADS / 32) + threadIdx.x / 32, threadIdx.x % 32 * 2) =
+                    pack_pair(pairs[i].x, pairs[i].y);
             wait_for_copies<0>();
             __syncthreads();
         }

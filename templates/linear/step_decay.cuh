@@ -25,8 +25,10 @@ struct StepDecay {
     const Piece &piece;
     Shared &shared;
     int turn;
-    // The last warp works one chunk ahead, and loads its gates two ahead.
-    float gates[ROUNDS], piece_sum;
+    // The last warp works one chunk ahead, and loads its gates two ahead. Converting one would wait for its load.
+    typedef Conditional<GATE_BYTES == 4, u32, uint16_t> StoredGate;
+    u32 gates[ROUNDS];
+    float piece_sum;
 
     DEVICE Place place() const { return {params.call, piece.batch, piece.head}; }
     DEVICE const StepWeights &weights() const { return shared.weights[turn]; }
@@ -36,8 +38,14 @@ struct StepDecay {
         UNROLL
         for (int round = 0; round < ROUNDS; round++) {
             const int mine = row + round * 32 + lane_index();
-            gates[round] = mine < piece.end ? step_gate(params.call, piece.entry, mine, piece.head) : 0;
+            gates[round] =
+                STEP_GATE && mine < piece.end
+                    ? *(const StoredGate *)row_at<GATE_BYTES>(params.call.gate, piece.entry, mine, piece.head)
+                    : 0;
         }
+    }
+    DEVICE Token token(int round) const {
+        return {0, GATE_BYTES == 4 ? __uint_as_float(gates[round]) : unpack_pair(gates[round]).x};
     }
 
     DEVICE void weigh(int row, StepWeights &w) {
@@ -47,14 +55,14 @@ struct StepDecay {
         double sums[ROUNDS], total = 0;
         UNROLL
         for (int round = 0; round < ROUNDS; round++) {
-            const float step = round * 32 + lane_index() < count ? decay({0, gates[round]}) * LOG2_E : 0;
+            const float step = round * 32 + lane_index() < count ? decay(token(round)) * LOG2_E : 0;
             sums[round] = total + warp_prefix_sum<double>(step < STRONGEST_DECAY ? STRONGEST_DECAY : step);
             total = __shfl_sync(ALL_LANES, sums[round], 31);
         }
         UNROLL
         for (int round = 0; round < ROUNDS; round++) {
             const int t = round * 32 + lane_index();
-            const float high = sums[round], written = t < count ? write({0, gates[round]}) : 0;
+            const float high = sums[round], written = t < count ? write(token(round)) : 0;
             if (t < CHUNK) {
                 w.sums[t] = {high, float(sums[round] - high)};
                 w.write[t] = written;
