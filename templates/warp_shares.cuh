@@ -27,13 +27,20 @@ DEVICE void sync_block() {
 // Runs an item's tiles through STAGES buffers. load() commits one group of copies, and counts its tile in `loaded` if
 // there was one. multiply(slot) gets each tile once it has landed.
 template <class Load, class Multiply> DEVICE void stream_tiles(const int &loaded, Load load, Multiply multiply) {
+    // With few rows, memory is the limit. A second barrier then lets a load start before the last one has landed.
+    constexpr bool LOADS_EARLY = ROWS <= 32;
     // The first rounds only load.
     for (int done = 1 - STAGES; done < loaded; done++) {
         if (done >= 0) {
-            wait_for_copies<STAGES - 2>();
-            sync_block(); // this tile has landed, and every warp has left the tile before it
+            if (!LOADS_EARLY)
+                wait_for_copies<STAGES - 2>();
+            sync_block(); // every warp has left the tile before this one
         }
         load();
+        if (LOADS_EARLY && done >= 0) {
+            wait_for_copies<STAGES - 1>();
+            sync_block();
+        }
         if (done >= 0)
             multiply((u32)done % STAGES);
     }
