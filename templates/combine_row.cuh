@@ -13,16 +13,31 @@ DEVICE void combine_row(const lc_params &params, const Item &item, int row, int 
         peak = fmaxf(peak, __shfl_xor_sync(ALL_LANES, peak, step));
 
     constexpr int PAIRS = (VALUE_DIM + 63) / 64;
-    auto column = [](int pair) { return pair * 64 + lane_index() * 2; };
+    auto column = [lane = lane_index()](int pair) { return pair * 64 + lane * 2; };
     float2 o[PAIRS] = {};
     float sum = 0;
-    _Pragma("unroll 8") for (u32 split = 0; split < item.splits; split++) {
-        const float weight = fast_exp2(partials[split].lse[row] - peak);
-        sum += weight;
+    constexpr int AHEAD = PAIRS <= 2 ? 16 : 8; // splits whose loads are in flight together, in the last round too
+    NO_UNROLL
+    for (u32 first = 0; first < item.splits; first += AHEAD) {
+        float lse[AHEAD];
+        float2 values[AHEAD][PAIRS];
         UNROLL
-        for (int i = 0; i < PAIRS; i++) {
-            float2 values = load_pair<true>((const char *)partials[split].out[row], min(column(i), VALUE_DIM - 2));
-            o[i].x += weight * values.x, o[i].y += weight * values.y;
+        for (int s = 0; s < AHEAD; s++) {
+            const Partial *partial = &partials[first] + s;
+            const bool present = first + s < item.splits;
+            lse[s] = present ? partial->lse[row] : MINUS_INFINITY;
+            UNROLL
+            for (int i = 0; i < PAIRS; i++)
+                values[s][i] = present ? load_pair<true>((const char *)partial->out[row], min(column(i), VALUE_DIM - 2))
+                                       : float2{};
+        }
+        UNROLL
+        for (int s = 0; s < AHEAD; s++) {
+            const float weight = fast_exp2(lse[s] - peak);
+            sum += weight;
+            UNROLL
+            for (int i = 0; i < PAIRS; i++)
+                o[i].x += weight * values[s][i].x, o[i].y += weight * values[s][i].y;
         }
     }
 

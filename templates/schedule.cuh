@@ -43,6 +43,7 @@ class Schedule {
         if (!SPLIT)
             return;
         float work = 0;
+        NO_UNROLL
         for (int b = lane_index(); b < params.call.batch; b += 32) {
             Sequence sequence = sequence_of(params.call, b);
             work += (float)whole_items(params, sequence) * keys_in_reach(sequence);
