@@ -64,7 +64,9 @@ double lc_estimate_us(const lc_step *step, const lc_knobs *knobs, const lc_pass_
     /* Arithmetic, in microseconds of one multiprocessor. */
     double per_us = rate(step, knobs, facts, resources), softmax = SOFTMAX_FLOPS * (hopper ? 1 : 0.5);
     double masking = KNOB(SKIP_MASKED) ? (p->dim <= 64 ? 0.2 : 0.32) : 0.3;
-    double tile_flops = tiles * rows * (keys + TILE_KEYS) * (work.pair_flops + softmax) +
+    /* Skipping puts the exponentials of every tile in branches, where they overlap no product of the same warp. */
+    double branching = KNOB(SKIP_MASKED) ? 1.05 : 1;
+    double tile_flops = tiles * rows * (keys + TILE_KEYS) * (work.pair_flops + softmax * branching) +
                         census->masked_tiles * rows * keys * softmax * masking + census->tested_elements * TEST_FLOPS +
                         census->loaded_keys * work.added_bytes * ATOMIC_FLOPS;
     double item_us = rows * (work.result_floats + 112) * 320 / per_us + 0.1;
