@@ -52,14 +52,35 @@ lacuna_status lc_compile_build(lacuna_compiler *compiler, lc_build *build, lacun
                           : LACUNA_OK;
 }
 
+/* Whether two settings differ only in how they deal out the items, which does not cure a spill. */
+static bool compile_alike(lc_knobs a, lc_knobs b) {
+    a.values[LC_KNOB_NEAR_HEADS] = b.values[LC_KNOB_NEAR_HEADS];
+    if (a.values[LC_KNOB_SPLIT] && b.values[LC_KNOB_SPLIT])
+        a.values[LC_KNOB_SPLIT] = b.values[LC_KNOB_SPLIT];
+    return memcmp(&a, &b, sizeof a) == 0;
+}
+
+/* The candidate of that rank among those that are like no better one, or NULL. */
+static const lc_candidate *distinct_candidate(const lc_candidate *candidates, int rank) {
+    for (int i = 0; i < arrlen(candidates); i++) {
+        int first_alike = 0;
+        while (!compile_alike(candidates[first_alike].knobs, candidates[i].knobs))
+            first_alike++;
+        if (first_alike == i && rank-- == 0)
+            return &candidates[i];
+    }
+    return NULL;
+}
+
 /* Compiles the candidates of one rank for the passes that are still flawed, and keeps each that is an improvement. */
 static lacuna_status try_rank(const lc_task *task, const lc_choices *choices, int rank, lc_variant *best,
                               int flaws[LC_MAX_PASSES], lacuna_error *err) {
     lc_variant variant = *best;
     bool changed = false;
     for (int pass = 0; pass < variant.pass_count; pass++) {
-        if (flaws[pass] && rank < arrlen(choices->candidates[pass])) {
-            variant.passes[pass] = choices->candidates[pass][rank].knobs;
+        const lc_candidate *candidate = distinct_candidate(choices->candidates[pass], rank);
+        if (flaws[pass] && candidate) {
+            variant.passes[pass] = candidate->knobs;
             changed = true;
         }
     }
