@@ -18,6 +18,16 @@
 /* One probe falls in each of this many parts of a range, so a gap of an eighth of it is always found. */
 enum { PROBES = 16 };
 
+/* Later calls are given sink logits of minus infinity, which the pattern's own functions must not notice. */
+static bool reads_sinks(const lc_pattern *pattern) {
+    lc_expr *nodes = lc_nodes(2, (lc_expr[]){pattern->mask, pattern->score});
+    bool found = false;
+    for (int i = 0; i < arrlen(nodes); i++)
+        found |= nodes[i]->op == LC_INPUT && nodes[i]->index == pattern->sink_input;
+    arrfree(nodes);
+    return found;
+}
+
 lacuna_status lc_ring_problem(const lc_pattern *pattern, const lacuna_problem *problem, lacuna_problem *out,
                               lacuna_error *err) {
     if (!pattern || !problem)
@@ -28,6 +38,9 @@ lacuna_status lc_ring_problem(const lc_pattern *pattern, const lacuna_problem *p
                        "a ring runs attention and its backward pass, with no linear layer or cache");
     if (pattern->script->stripes)
         return lc_fail(err, LACUNA_INVALID, "a schedule takes the pattern without " LC_STRIPES_SETTING);
+    if (reads_sinks(pattern))
+        return lc_fail(err, LACUNA_INVALID,
+                       "in a ring, '%s' cannot read its sink logits; declare a second input for that", pattern->name);
     *out = *problem;
     LC_TRY(lc_problem_complete(out, err));
     lc_manifest bounds = {.precondition_count = pattern->precondition_count};

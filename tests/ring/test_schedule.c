@@ -293,6 +293,8 @@ Test(ring, bad_arguments_are_refused) {
     refuse("documents", NULL, two, "lacks the pattern's input 'documents'");
     refuse("local t = {} for i = 1, 64 do t[i] = i end return function(q, k) return q < t[k + 1] end", NULL, two,
            "100");
+    refuse("local x = input.floats('x') return {score = function(s, q, k, h) return s + x[h] end, sinks = x}", NULL,
+           two, "cannot read its sink logits");
     lacuna_shard shard;
     LC_ASSERT_FAILS(lacuna_ring_shard(&two, -1, &shard, &err), LACUNA_INVALID, "not -1");
 }
