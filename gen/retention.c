@@ -4,12 +4,19 @@
 
 #include <stb_ds.h>
 
+#include "gen/lower/idioms.h"
+
 enum { MOST_KEPT = 1 << 27, MOST_CHUNKS = 8 };
 
-static bool holds(const lc_pattern *pattern, lacuna_retention claim) {
-    lc_graph *graph = lc_graph_fork(pattern->graph, false);
-    lc_expr mask = lc_substitute(graph, pattern->mask, 0, NULL, NULL), k = lc_var(graph, LC_K);
-    lc_expr visible = mask->type == LC_BOOL ? mask : lc_less(graph, lc_int(graph, 0), mask);
+/* Whether a query sees a key. */
+typedef struct {
+    lc_graph *graph;
+    lc_expr visible;
+} plain_mask;
+
+static bool holds(const plain_mask *mask, lacuna_retention claim) {
+    lc_graph *graph = lc_graph_fork(mask->graph, false);
+    lc_expr visible = lc_substitute(graph, mask->visible, 0, NULL, NULL), k = lc_var(graph, LC_K);
     lc_expr chunk = lc_div(graph, lc_offset(graph, lc_var(graph, LC_Q), -claim.back), claim.chunk);
     lc_expr dead = lc_and(graph, lc_at_most(graph, lc_int(graph, claim.keep), k),
                           lc_less(graph, lc_div(graph, k, claim.chunk), chunk));
@@ -19,12 +26,12 @@ static bool holds(const lc_pattern *pattern, lacuna_retention claim) {
 }
 
 /* Lowers one field of a claim that holds, by multiples of `step`, as far as it goes on holding. */
-static void tighten(const lc_pattern *pattern, lacuna_retention *claim, int32_t *field, int32_t step) {
+static void tighten(const plain_mask *mask, lacuna_retention *claim, int32_t *field, int32_t step) {
     int32_t fails = -1, least = *field / step;
     while (least - fails > 1) {
         int32_t middle = fails + (least - fails) / 2;
         *field = middle * step;
-        *(holds(pattern, *claim) ? &least : &fails) = middle;
+        *(holds(mask, *claim) ? &least : &fails) = middle;
     }
     *field = least * step;
 }
@@ -44,18 +51,23 @@ static int32_t *list_chunks(const lc_pattern *pattern) {
 }
 
 lacuna_retention lc_retention_of(const lc_pattern *pattern) {
+    lc_graph *graph = lc_graph_fork(pattern->graph, false);
+    lc_expr count = lc_substitute(graph, pattern->mask, 0, NULL, NULL);
+    const plain_mask mask = {
+        graph, lc_respell(graph, count->type == LC_BOOL ? count : lc_less(graph, lc_int(graph, 0), count))};
     lacuna_retention best = {0};
     int32_t *chunks = list_chunks(pattern);
     for (int i = 0; i < arrlen(chunks); i++) {
         lacuna_retention claim = {MOST_KEPT, MOST_KEPT / chunks[i] * chunks[i], chunks[i]};
-        if (!holds(pattern, claim))
+        if (!holds(&mask, claim))
             continue;
-        tighten(pattern, &claim, &claim.back, claim.chunk);
-        tighten(pattern, &claim, &claim.keep, 1);
+        tighten(&mask, &claim, &claim.back, claim.chunk);
+        tighten(&mask, &claim, &claim.keep, 1);
         /* Of two that need the same rolling cache, the one in chunks frees keys sooner. */
         if (!best.chunk || lacuna_rolling_capacity(&claim, 1) <= lacuna_rolling_capacity(&best, 1))
             best = claim;
     }
     arrfree(chunks);
+    lc_graph_free(graph);
     return best;
 }

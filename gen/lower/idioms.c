@@ -1,9 +1,11 @@
 /* Spellings that hide a bound or a stride, and the plain conditions that they equal. */
-#include "gen/lower/parts.h"
+#include "gen/lower/idioms.h"
 
 #include <math.h>
 #include <stb_ds.h>
 #include <stdlib.h>
+
+#include "gen/lower/solve.h"
 
 enum { SHORTEST_RUN = 4, MOST_CONJUNCTS = 16, LARGEST_ATOM = 200, LARGEST_UNION = 50000 };
 static const double LARGEST_SQUARE = 0x1p50;
@@ -93,6 +95,34 @@ static lc_expr box_around_roots(lc_graph *graph, lc_expr atom) {
     return lc_and(graph, atom, respelt(graph, squared));
 }
 
+/* The integer that a float only rises or only falls with, through arithmetic with constants. Otherwise NULL. */
+static lc_expr monotone_in(lc_expr real) {
+    if (real->op == LC_TO_FLOAT)
+        return real->args[0];
+    if (real->op != LC_ADD && real->op != LC_SUB && real->op != LC_MUL && real->op != LC_DIVIDE)
+        return NULL;
+    int at = real->op != LC_DIVIDE && real->args[0]->op == LC_CONSTANT;
+    lc_expr other = real->args[1 - at];
+    return other->op == LC_CONSTANT && isnormal(other->value.real) ? monotone_in(real->args[at]) : NULL;
+}
+
+/* x / 3 < 33.3 changes its answer at one x, which bisection finds with the rounding that Lua would do. */
+static lc_expr threshold_in_floats(lc_graph *graph, lc_expr atom) {
+    if ((atom->op != LC_LESS && atom->op != LC_LESS_EQUAL) || atom->args[0]->type != LC_FLOAT)
+        return NULL;
+    int at = atom->args[0]->op == LC_CONSTANT;
+    lc_expr x = atom->args[1 - at]->op == LC_CONSTANT ? monotone_in(atom->args[at]) : NULL;
+    if (!x || !lc_is_tame(x))
+        return NULL;
+    int64_t same = x->least, changed = x->most + 1;
+    lc_expr at_first = lc_replace(graph, atom, x, lc_int(graph, same));
+    while (changed - same > 1) {
+        int64_t middle = same + (changed - same) / 2;
+        *(lc_replace(graph, atom, x, lc_int(graph, middle)) == at_first ? &same : &changed) = middle;
+    }
+    return lc_equal(graph, lc_at_most(graph, x, lc_int(graph, same)), at_first);
+}
+
 static int terms_of_key(lc_expr sum) {
     int count = 0;
     for (int i = 0; sum->op == LC_LINEAR && i < sum->count; i++)
@@ -115,6 +145,30 @@ static lc_expr box_around_sides(lc_graph *graph, lc_expr all) {
         }
     arrfree(sides);
     return boxed;
+}
+
+static bool offers(lc_expr any, lc_expr option) {
+    for (int i = 0; any->op == LC_OR && i < any->count; i++)
+        if (any->args[i] == option)
+            return true;
+    return false;
+}
+
+/* (a or b) and (a or c) and d is (a or b and c) and d. Lua's jumps can leave the first where a script has the second.
+ */
+static lc_expr share_branch(lc_graph *graph, lc_expr all) {
+    for (int i = 0; all->op == LC_AND && all->count <= MOST_CONJUNCTS && i < all->count; i++)
+        for (int j = 0; all->args[i]->op == LC_OR && j < all->args[i]->count && j < MOST_CONJUNCTS; j++) {
+            lc_expr sharing[MOST_CONJUNCTS], others[MOST_CONJUNCTS];
+            int shared = 0, kept = 0;
+            for (int at = 0; at < all->count; at++)
+                *(offers(all->args[at], all->args[i]->args[j]) ? &sharing[shared++] : &others[kept++]) = all->args[at];
+            if (shared > 1) {
+                others[kept++] = lc_make(graph, LC_AND, 0, shared, sharing);
+                return lc_make(graph, LC_AND, 0, kept, others);
+            }
+        }
+    return all;
 }
 
 /* A branch of a union, read as `x == value and rest`. */
@@ -208,8 +262,8 @@ static lc_expr respell(lc_graph *graph, lc_expr node, void *unused) {
         return node;
     if (lc_is_connective(node))
         return NULL;
-    static lc_expr (*const rules[])(lc_graph *, lc_expr) = {remainder_of_distance, equal_bits, equal_digits,
-                                                            box_around_squares, box_around_roots};
+    static lc_expr (*const rules[])(lc_graph *, lc_expr) = {
+        remainder_of_distance, equal_bits, equal_digits, box_around_squares, box_around_roots, threshold_in_floats};
     lc_expr plain = NULL;
     for (size_t i = 0; i < sizeof rules / sizeof *rules && !plain && node->size <= LARGEST_ATOM; i++)
         plain = rules[i](graph, node);
@@ -222,7 +276,8 @@ static lc_expr regroup(lc_graph *graph, lc_expr node, void *skipped) {
         return NULL;
     if ((node->op != LC_AND && node->op != LC_OR) || !lc_uses(node, LC_K) || node->size > LARGEST_UNION)
         return node;
-    return box_around_sides(graph, join_runs(graph, lc_rewrite(graph, node, regroup, (void *)node)));
+    lc_expr rebuilt = lc_rewrite(graph, node, regroup, (void *)node);
+    return box_around_sides(graph, share_branch(graph, join_runs(graph, rebuilt)));
 }
 
 lc_expr lc_respell(lc_graph *graph, lc_expr condition) {

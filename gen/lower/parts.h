@@ -142,10 +142,6 @@ bool lc_reads_prepared(const lc_lowering *lowering, int prepared);
 /* The same condition with segments as bounds, strides as constants, lists prepared, and bounds solved for k. */
 lc_expr lc_expose_structure(lc_lowering *lowering, lc_expr condition);
 
-/* idioms.c */
-/* The same condition with loops over offsets, remainders of distances, bits and squares as bounds and strides. */
-lc_expr lc_respell(lc_graph *graph, lc_expr condition);
-
 /* lists.c */
 lc_expr lc_find_lists(lc_lowering *lowering, lc_expr condition);
 /* The prepared list of which an atom tests that it holds k, or -1. */

@@ -3,6 +3,8 @@
 
 #include <stb_ds.h>
 
+#include "gen/lower/idioms.h"
+
 enum { MOST_CASES = 8, LARGEST_TABLE = 4096 };
 
 /* A comparison of the segment of `moving`, which depends on k, with the segment of `fixed`, which does not. */

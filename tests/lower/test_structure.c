@@ -40,7 +40,7 @@ Test(structure, spellings_get_the_same_code) {
         {"plain", "return math.abs(q - k) <= 32", "return k >= q - 32 and k < q + 33",
          "return math.max(q - k, k - q) <= 65 / 2", "local d = q - k; if d < 0 then d = -d end; return d <= 32",
          "return not (k > q + 32 or k < math.max(q - 32, 0))", "return (q - k) ^ 2 <= 32 ^ 2",
-         "for d = -32, 32 do if k == q + d then return true end end return false"},
+         "return math.abs(q - k) / 3 < 11", "for d = -32, 32 do if k == q + d then return true end end return false"},
         {"plain", "return k <= q and q // 64 == k // 64", "return k <= q and k >= q - q % 64",
          "return k < q + 1 and k & ~63 == q & ~63", "return q >= k and math.floor(k / 64) >= math.floor(q / 64)",
          "return k - k % 64 == q - q % 64 and (k < q or k == q)"},
@@ -197,6 +197,19 @@ Test(structure, a_long_mask_with_no_structure_is_counted_on_a_sample) {
         cr_expect_eq(sampled, tokens > 256);
         cr_expect_float_eq(pairs / tokens / tokens, 0.1, 0.002);
     }
+    lc_pattern_free(pattern);
+}
+
+Test(structure, a_flag_amid_and_and_or_keeps_the_gap_out_of_range) {
+    lc_pattern *pattern = lc_test_pattern(
+        "local g = input.flags('g'); return function(q, k) return k <= q and (q - k < 100 or g[k] and k < 4) end",
+        NULL);
+    lc_lowering **lowerings;
+    LC_ASSERT_OK(lc_lower(pattern, false, &lowerings, &err));
+    for (int i = 0; i < arrlen(lowerings); i++)
+        if (lc_lowering_is_tight(lowerings[i]))
+            cr_expect_eq(lc_part_count(lc_pass_at(lowerings[i], 0)), 2, "%s", lc_lowering_name(lowerings[i]));
+    lc_lowerings_free(lowerings);
     lc_pattern_free(pattern);
 }
 
