@@ -6,7 +6,8 @@
 static const double PAIR_WORK_FLOPS =
     250; /* an estimate of what a score function or a draw costs beside the products */
 
-/* With all 255 registers, ptxas can squeeze this many more accumulators into the portable kernel without spilling. */
+/* With all 255 registers, ptxas can squeeze this many more accumulators into the portable kernel without spilling, but
+ * only before sm_100. */
 enum { PORTABLE_EASY_REGISTERS = 168, PORTABLE_SQUEEZE = 24 };
 
 bool lc_leaves_copies(const lc_step *step, const lc_knobs *knobs) {
@@ -75,7 +76,8 @@ static const char *fit_portable(const lc_step *step, const lc_knobs *knobs, cons
                       lc_row_table_bytes(knobs, facts) + 16;
     r->shared_bytes = roundup(r->shared_bytes, 1024);
     int registers = shares.strips * strip_registers(step, knobs, shares.warp_keys);
-    registers = MIN(registers, MAX(registers - PORTABLE_SQUEEZE, PORTABLE_EASY_REGISTERS));
+    if (step->job.target->arch < 100)
+        registers = MIN(registers, MAX(registers - PORTABLE_SQUEEZE, PORTABLE_EASY_REGISTERS));
     const char *reason = why_knobs_unfit(step, knobs);
     return reason ? reason : lc_fit_portable_block(step, knobs, registers, r);
 }

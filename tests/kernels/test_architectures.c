@@ -1,5 +1,7 @@
 /* The cost model's own choices on each GPU without wgmma. A real GPU runs them all on its own architecture. */
+#include <criterion/criterion.h>
 #include <criterion/parameterized.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/kernels/harness.h"
@@ -32,3 +34,39 @@ ParameterizedTest(architecture_case *given, architectures, match_the_reference) 
     check(&c);
     close_case(&c);
 }
+
+static const struct {
+    const char *pattern;
+    lacuna_problem problem;
+} usual[] = {
+    {"causal", {.batch = 1, .q_len = 8192}},
+    {"causal", {.batch = 8, .q_len = 1, .page_size = 16}},
+    {"causal", {LACUNA_BACKWARD, .batch = 1, .q_len = 8192}},
+    {"mamba2", {LACUNA_LINEAR, .batch = 1, .q_len = 8192}},
+};
+
+/* Chosen at full size, and run at a small one. A real GPU of another architecture only compiles them. */
+static void check_defaults(int arch) {
+    char name[16];
+    snprintf(name, sizeof name, "sm_%d", arch);
+    setenv("LACUNA_SIM_ARCH", name, 1);
+    lacuna_device_info gpu;
+    LC_ASSERT_OK(lacuna_device_describe(0, &gpu, &err));
+    for (size_t i = 0; i < sizeof usual / sizeof *usual; i++) {
+        lacuna_pattern *pattern = lc_test_pattern(usual[i].pattern, NULL);
+        lacuna_problem problem = usual[i].problem;
+        problem.heads = 32, problem.kv_heads = 8, problem.dim = 128, problem.k_len = 8192;
+        char *variant = lc_test_default_variant(pattern, &problem, arch);
+        problem.batch = 1, problem.heads = 4, problem.kv_heads = 1, problem.k_len = 300;
+        problem.q_len = problem.q_len == 1 ? 1 : problem.k_len;
+        if (gpu.arch == arch)
+            lc_test_variant(pattern, &problem, variant, arch);
+        free(variant);
+        lacuna_pattern_free(pattern);
+    }
+}
+
+Test(architectures, defaults_do_not_spill_on_sm_80) { check_defaults(80); }
+Test(architectures, defaults_do_not_spill_on_sm_86) { check_defaults(86); }
+Test(architectures, defaults_do_not_spill_on_sm_100) { check_defaults(100); }
+Test(architectures, defaults_do_not_spill_on_sm_120) { check_defaults(120); }

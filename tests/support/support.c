@@ -45,6 +45,23 @@ lacuna_plan *lc_test_plan(const lacuna_pattern *pattern, const lacuna_problem *p
     return plan;
 }
 
+char *lc_test_default_variant(const lacuna_pattern *pattern, const lacuna_problem *problem, int arch) {
+    lacuna_compiler *compiler = open_cache();
+    lc_task task;
+    lc_choices *choices;
+    lc_build build;
+    LC_ASSERT_OK(lc_task_for_arch(compiler, pattern, problem, arch, &task, &err));
+    LC_ASSERT_OK(lc_task_choices(&task, &choices, &err));
+    LC_ASSERT_OK(lc_build_default(&task, &choices[0], &build, &err));
+    for (int pass = 0; pass < build.variant.pass_count; pass++)
+        cr_expect_eq(build.flaws[pass], 0, "on sm_%d, pass %d of '%s' spills", arch, pass, build.text);
+    char *variant = strdup(build.text);
+    lc_build_free(&build);
+    lc_choices_free(choices);
+    lacuna_compiler_close(compiler);
+    return variant;
+}
+
 void lc_test_run(const lacuna_plan *plan, const lc_workload *workload) {
     lacuna_error err;
     lacuna_status status = lacuna_run_from_host(plan, &workload->call, &err);

@@ -41,6 +41,9 @@ lacuna_pattern *lc_test_pattern(const char *source, const char *parameters);
  * the build folder, so a kernel is compiled once. */
 lacuna_plan *lc_test_plan(const lacuna_pattern *pattern, const lacuna_problem *problem, const char *variant);
 
+/* The variant that an untuned problem gets on an architecture, which must not spill. The caller frees it. */
+char *lc_test_default_variant(const lacuna_pattern *pattern, const lacuna_problem *problem, int arch);
+
 /* Runs the workload's call, changed as the test likes, and checks every row against the reference. */
 void lc_test_run(const lacuna_plan *plan, const lc_workload *workload);
 
