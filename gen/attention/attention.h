@@ -57,8 +57,9 @@ struct lc_model {
 extern const lc_model lc_forward_model;
 
 /* For a model's `fit`. Both take the shared memory from `r` and fill in the rest. `registers` are those of a thread's
- * accumulators and operands. */
-const char *lc_fit_hopper_block(const lc_step *step, const lc_knobs *knobs, int registers, lc_resources *r);
+ * accumulators and operands. `sum_columns` is the width of the widest result that a row keeps. */
+const char *lc_fit_hopper_block(const lc_step *step, const lc_knobs *knobs, int registers, int sum_columns,
+                                lc_resources *r);
 const char *lc_fit_portable_block(const lc_step *step, const lc_knobs *knobs, int registers, lc_resources *r);
 /* An upper bound on the size of a RowTable, which the templates assert. */
 int lc_row_table_bytes(const lc_knobs *knobs, const lc_pass_facts *facts);

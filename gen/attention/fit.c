@@ -53,7 +53,8 @@ static int blocks_in_shared_memory(const lc_target *target, int shared_bytes) {
                : target->shared_bytes_per_sm / (shared_bytes + RESERVED_SHARED_BYTES);
 }
 
-const char *lc_fit_hopper_block(const lc_step *step, const lc_knobs *knobs, int registers, lc_resources *r) {
+const char *lc_fit_hopper_block(const lc_step *step, const lc_knobs *knobs, int registers, int sum_columns,
+                                lc_resources *r) {
     int groups = KNOB(ROWS) / 64 * (KNOB(ROLES) ? 2 : 1);
     if (!KNOB(Q_STAGES) || !KNOB(LOADER_REGISTERS) || KNOB(WARPS))
         return "the Hopper template needs q_stages and loader_registers, and takes no warps";
@@ -65,6 +66,9 @@ const char *lc_fit_hopper_block(const lc_step *step, const lc_knobs *knobs, int 
     r->blocks_per_sm = MIN(blocks_in_shared_memory(step->job.target, r->shared_bytes), groups == 1 ? 2 : 1);
     /* setmaxnreg deals out what the block got at its launch. With one consumer that is half a multiprocessor's. */
     int at_launch = REGISTERS_PER_SM / (groups == 1 ? 512 : r->threads) / 8 * 8;
+    /* ptxas refuses a wgmma whose operands would not fit in those, whatever setmaxnreg adds later. */
+    if (MAX(sum_columns, KNOB(KEYS)) / 2 + HOPPER_OTHER_REGISTERS > at_launch)
+        return "one product does not fit in the registers that a thread starts with";
     r->consumer_registers = (at_launch * (groups + 1) - KNOB(LOADER_REGISTERS)) / groups / 8 * 8;
     r->spare_registers = r->consumer_registers - registers - HOPPER_OTHER_REGISTERS;
     return NULL;

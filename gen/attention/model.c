@@ -13,7 +13,7 @@ static const char *fit_hopper(const lc_step *step, const lc_knobs *knobs, const 
         return "the values' tiles would not start on a period of their swizzle";
     r->shared_bytes = KNOB(Q_STAGES) * (KNOB(ROWS) * problem->dim * 2 + lc_row_table_bytes(knobs, facts) + 24) +
                       KNOB(STAGES) * (KNOB(KEYS) * column_bytes(problem) + 48) + 16;
-    return lc_fit_hopper_block(step, knobs, problem->value_dim / 2 + KNOB(KEYS) * 3 / 4, r);
+    return lc_fit_hopper_block(step, knobs, problem->value_dim / 2 + KNOB(KEYS) * 3 / 4, problem->value_dim, r);
 }
 
 static const char *fit_portable(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts,

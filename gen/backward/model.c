@@ -62,7 +62,8 @@ static const char *fit_hopper(const lc_step *step, const lc_knobs *knobs, const 
                       (KNOB(Q_STAGES) + 1) * (lc_row_table_bytes(knobs, facts) + 16) + 16;
     r->shared_bytes = roundup(r->shared_bytes, 1024);
     const char *reason = why_knobs_unfit(step, knobs);
-    return reason ? reason : lc_fit_hopper_block(step, knobs, strip_registers(step, knobs, KNOB(KEYS)), r);
+    return reason ? reason
+                  : lc_fit_hopper_block(step, knobs, strip_registers(step, knobs, KNOB(KEYS)), problem->dim, r);
 }
 
 static const char *fit_portable(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts,
