@@ -19,7 +19,7 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${LACUNA_WERROR}>:-Werror>)
 # The public headers lie side by side once they are installed, so one finds the other by its bare name.
 include_directories(${PROJECT_SOURCE_DIR})
-add_compile_options(-idirafter${PROJECT_SOURCE_DIR}/runtime)
+add_compile_options(-idirafter${PROJECT_SOURCE_DIR}/runtime -idirafter${PROJECT_SOURCE_DIR}/gen)
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)

@@ -6,7 +6,7 @@ set_target_properties(lacuna_compiler PROPERTIES EXPORT_NAME compiler)
 install(TARGETS lacuna EXPORT lacuna-runtime LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
 install(TARGETS lacuna_compiler EXPORT lacuna-compiler LIBRARY COMPONENT compiler)
 install(FILES runtime/lacuna.h runtime/lacuna_call.h TYPE INCLUDE COMPONENT development)
-install(FILES tuner/lacuna_compiler.h TYPE INCLUDE COMPONENT compiler)
+install(FILES gen/lacuna_analysis.h tuner/lacuna_compiler.h TYPE INCLUDE COMPONENT compiler)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(lacuna_command PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})

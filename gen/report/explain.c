@@ -6,10 +6,10 @@
 #include <string.h>
 
 #include "gen/attention/attention.h"
+#include "gen/lacuna_analysis.h"
 #include "gen/linear/layer.h"
 #include "runtime/error.h"
 #include "runtime/problem.h"
-#include "tuner/lacuna_compiler.h"
 
 /* The census is exact unless a sample says that it would class more masked tiles than this, one by one. */
 static const double MOST_MASKED_TILES = 1e8;

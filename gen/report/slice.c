@@ -1,11 +1,11 @@
 /* The public functions that look at one head of one sequence. */
 #include <string.h>
 
+#include "gen/lacuna_analysis.h"
 #include "gen/lower/lower.h"
 #include "gen/report/picture.h"
 #include "runtime/error.h"
 #include "runtime/problem.h"
-#include "tuner/lacuna_compiler.h"
 
 typedef struct {
     lacuna_problem problem;

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "gen/expr/sum.h"
+#include "gen/lacuna_analysis.h"
 #include "gen/lua/script.h"
 #include "runtime/error.h"
 #include "runtime/names.h"
-#include "tuner/lacuna_compiler.h"
 
 static const lacuna_input_declaration stripe_input = {"ring.stripe", LACUNA_INPUT_SCALAR};
 

@@ -10,6 +10,8 @@ from lacuna import _structs
 
 ROOT = Path(__file__).parents[2]
 
+HEADERS = [ROOT / "runtime/lacuna.h", ROOT / "gen/lacuna_analysis.h", ROOT / "tuner/lacuna_compiler.h"]
+
 
 def facts():
     for name, value in vars(_structs).items():
@@ -26,13 +28,21 @@ def facts():
 def test_every_field_and_constant_matches_the_headers():
     checks = [f'_Static_assert({fact}, "{fact}");' for fact in facts()]
     assert len(checks) > 200
-    command = ["cc", "-fsyntax-only", f"-I{ROOT}/runtime", "-include", ROOT / "tuner/lacuna_compiler.h", "-xc", "-"]
+    command = [
+        "cc",
+        "-fsyntax-only",
+        *(f"-I{header.parent}" for header in HEADERS),
+        "-include",
+        HEADERS[-1],
+        "-xc",
+        "-",
+    ]
     result = subprocess.run(command, input="\n".join(checks), capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
 
 
 def test_calls_give_as_many_arguments_as_the_headers_declare():
-    headers = (ROOT / "runtime/lacuna.h").read_text() + (ROOT / "tuner/lacuna_compiler.h").read_text()
+    headers = "".join(header.read_text() for header in HEADERS)
     declared = {name: text.count(",") + 1 for name, text in re.findall(r"LACUNA_API [^(;]*?(\w+)\(([^;]*)\);", headers)}
     nodes = [node for path in (ROOT / "python/lacuna").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
     calls = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node).startswith("invoke(library.")]
