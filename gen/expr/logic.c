@@ -51,14 +51,17 @@ static void tidy(lc_op op, lc_expr **list) {
 /* Joins the operands with no further rule, and frees the list. */
 static lc_expr join(lc_graph *graph, lc_op op, lc_expr *list) {
     tidy(op, &list);
-    lc_expr result = arrlen(list) == 0 ? lc_bool(graph, op == LC_AND) : arrlen(list) == 1 ? list[0] : NULL;
+    if (!list)
+        return lc_bool(graph, op == LC_AND);
+    lc_expr result = NULL;
     for (int i = 0; i < arrlen(list) && !result; i++) {
         lc_expr opposite = graph->negations[list[i]->id];
         if (list[i]->op == LC_CONSTANT || (opposite && bsearch(&opposite, list, arrlen(list), sizeof *list, by_hash)))
             result = lc_bool(graph, op == LC_OR);
     }
     if (!result)
-        result = lc_intern(graph, (lc_node){op, LC_BOOL, .count = arrlen(list), .args = list});
+        result =
+            arrlen(list) == 1 ? list[0] : lc_intern(graph, (lc_node){op, LC_BOOL, .count = arrlen(list), .args = list});
     arrfree(list);
     return result;
 }

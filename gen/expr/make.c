@@ -3,6 +3,7 @@
 
 #include <stb_ds.h>
 #include <stdlib.h>
+#include <string.h>
 
 static lc_type input_type(lacuna_input_kind kind) {
     return kind == LACUNA_INPUT_FLOATS                               ? LC_FLOAT
@@ -144,7 +145,8 @@ static lc_expr rebuild(lc_graph *graph, lc_expr node, rewriting *state) {
         return state->rebuilt[node->id];
     lc_expr result = state->replace(graph, node, state->data);
     if (!result) {
-        lc_expr *args = malloc((node->count + 1) * sizeof *args);
+        lc_expr *args =
+            memcpy(malloc((node->count + 1) * sizeof *args), (const void *)node->args, node->count * sizeof *args);
         bool changed = !belongs_to(graph, node);
         for (int i = 0; i < node->count; i++) {
             args[i] = rebuild(graph, node->args[i], state);

@@ -69,7 +69,7 @@ static lc_class class_of(walker *w, const grid *g, int64_t index, int64_t run, d
 /* Halves a run until it is decided. What a run's class proves, the class of each of its tiles proves too. */
 static void count_run(walker *w, const grid *g, int64_t index, int64_t run, lc_census *census) {
     const lc_part *part = &w->pass->parts[g->part];
-    double positions;
+    double positions = 0;
     lc_class found = run == 1 || g->axes == 1 ? class_of(w, g, index, run, &positions) : LC_MASKED;
     bool undecidable = g->axes == 1 && lc_is(part->may, true) && lc_is(part->must, false);
     if (found == LC_MASKED && run > 1 && !undecidable) {

@@ -157,7 +157,7 @@ static lc_interval interval_of(lc_graph *graph, lc_expr node, transform *t) {
         return t->known[node->id];
     lc_interval result = t->source(graph, node, t->data);
     if (!result.low) {
-        lc_interval *args = malloc((node->count + 1) * sizeof *args);
+        lc_interval *args = calloc(node->count + LC_TABLE_DIMENSIONS, sizeof *args);
         for (int i = 0; i < node->count; i++)
             args[i] = interval_of(graph, node->args[i], t);
         bool reads_unknown_data = node->op >= LC_INPUT && node->op != LC_CALL && t->varying & LC_BIT(LC_BATCH);

@@ -28,7 +28,7 @@ enum { LC_MAX_PARTS = 8 };
 /* Each writes one line of plain words, with no line break. */
 int lc_part_count(const lc_pass *pass);
 void lc_describe_pass(FILE *out, const lc_pass *pass);
-void lc_describe_part(FILE *out, const lc_pass *pass, int part);
+void lc_describe_part(FILE *out, const lc_pass *pass, int index);
 
 typedef struct {
     int tokens, keys; /* query tokens and key positions in a tile */

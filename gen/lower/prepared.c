@@ -213,8 +213,9 @@ static listing listing_of(const lc_point *point, int index, int64_t row) {
 static int64_t listed_rank(const lc_point *point, int index, const lc_value *args) {
     listing l = listing_of(point, index, args[0].integer);
     int64_t token = args[1].integer - l.origin, below = l.begin;
-    if (l.begin < l.end)
-        below += count_below(l.blocks + l.begin, l.end - l.begin, token / l.block);
+    if (!l.blocks)
+        return 0;
+    below += count_below(l.blocks + l.begin, l.end - l.begin, token / l.block);
     return below * l.block + (below < l.end && l.blocks[below] == token / l.block ? token % l.block : 0);
 }
 
@@ -225,7 +226,7 @@ static int64_t listed_has(const lc_point *point, int index, const lc_value *args
 static int64_t listed_token(const lc_point *point, int index, const lc_value *args) {
     listing l = listing_of(point, index, args[0].integer);
     int64_t position = args[1].integer;
-    if (position / l.block >= l.count)
+    if (!l.blocks || position / l.block >= l.count)
         return LACUNA_MAX_LENGTH;
     return lc_least(l.origin + l.blocks[position / l.block] * l.block + position % l.block, LACUNA_MAX_LENGTH);
 }
