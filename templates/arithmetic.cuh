@@ -44,13 +44,29 @@ DEVICE double lc_multiply(double a, double b) { return __dmul_rn(a, b); }
 DEVICE double lc_divide(double a, double b) { return __ddiv_rn(a, b); }
 DEVICE double lc_abs(double x) { return fabs(x); }
 DEVICE double lc_floor(double x) { return floor(x); }
-DEVICE double lc_pow(double x, double y) { return y == 2 ? __dmul_rn(x, x) : pow(x, y); }
 DEVICE double lc_exp(double x) { return exp(x); }
 DEVICE double lc_log(double x) { return log(x); }
 DEVICE double lc_sqrt(double x) { return __dsqrt_rn(x); }
 DEVICE double lc_tanh(double x) { return tanh(x); }
 DEVICE double lc_sin(double x) { return sin(x); }
 DEVICE double lc_cos(double x) { return cos(x); }
+
+// The device's pow and log can miss a whole result by the last place, which the host's do not: 2 ^ 3 must be 8.
+DEVICE double lc_pow(double x, double y) {
+    if (y == 2)
+        return __dmul_rn(x, x);
+    if (y == 0.5 && x > 0)
+        return __dsqrt_rn(x);
+    if (x == 2 && y == rint(y) && fabs(y) < 1023)
+        return __longlong_as_double((i64)(y + 1023) << 52);
+    const double power = pow(x, y);
+    return x == rint(x) && y == rint(y) && y > 0 && fabs(power) < 0x1p50 ? rint(power) : power;
+}
+
+DEVICE double lc_log_to_base(double x, double base) {
+    const double near = __ddiv_rn(log(x), log(base));
+    return (base == 2 || base == 10) && lc_pow(base, rint(near)) == x ? rint(near) : near;
+}
 
 DEVICE double lc_real_mod(double a, double b) {
     double rest = fmod(a, b);
@@ -79,6 +95,7 @@ DEVICE float lc_nearest_angle(float x) {
 DEVICE float lc_sin(float x) { return __sinf(lc_nearest_angle(x)); }
 DEVICE float lc_cos(float x) { return __cosf(lc_nearest_angle(x)); }
 
+template <class Real> DEVICE Real lc_log_to_base(Real x, Real base) { return lc_divide(lc_log(x), lc_log(base)); }
 template <class Real> DEVICE Real lc_real_mod(Real a, Real b) { return a - b * lc_floor(lc_divide(a, b)); }
 template <class Real> DEVICE Real lc_real_floor_div(Real a, Real b) { return lc_floor(lc_divide(a, b)); }
 

@@ -17,6 +17,7 @@ static const char *const functions[LC_COS + 1] = {
     [LC_POWER] = "lc_pow",
     [LC_EXP] = "lc_exp",
     [LC_LOG] = "lc_log",
+    [LC_LOG_TO_BASE] = "lc_log_to_base",
     [LC_SQRT] = "lc_sqrt",
     [LC_TANH] = "lc_tanh",
     [LC_SIN] = "lc_sin",

@@ -44,6 +44,8 @@ static double apply_float(lc_op op, double a, double b) {
         return exp(a);
     case LC_LOG:
         return log(a);
+    case LC_LOG_TO_BASE:
+        return b == 2 ? log2(a) : b == 10 ? log10(a) : log(a) / log(b);
     case LC_SQRT:
         return sqrt(a);
     case LC_TANH:

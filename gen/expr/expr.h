@@ -66,6 +66,7 @@ typedef enum {
     LC_POWER,
     LC_EXP,
     LC_LOG,
+    LC_LOG_TO_BASE, /* as Lua's, which is exact at the powers of 2 and of 10 */
     LC_SQRT,
     LC_TANH,
     LC_SIN,

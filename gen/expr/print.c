@@ -51,6 +51,7 @@ static const struct {
     [LC_POWER] = {" ^ ", UNARY},
     [LC_EXP] = {"exp", ATOM},
     [LC_LOG] = {"log", ATOM},
+    [LC_LOG_TO_BASE] = {"log", ATOM},
     [LC_SQRT] = {"sqrt", ATOM},
     [LC_TANH] = {"tanh", ATOM},
     [LC_SIN] = {"sin", ATOM},

@@ -37,6 +37,7 @@ static const struct {
     [LC_POWER] = {"powf($0, $1)"},
     [LC_EXP] = {"expf($0)", .of_token = "token_exp($0)"},
     [LC_LOG] = {"logf($0)", .of_token = "__logf($0)"},
+    [LC_LOG_TO_BASE] = {"logf($0) / logf($1)"},
     [LC_SQRT] = {"sqrtf($0)"},
     [LC_TANH] = {"tanhf($0)"},
     [LC_SIN] = {"sinf($0)"},

@@ -35,12 +35,19 @@ static lc_traced number_function(lc_tracer *t, int op, lc_traced x, lc_traced no
     return lc_traced_expr(lc_unary(graph, op, real));
 }
 
+static lc_traced logarithm(lc_tracer *t, int op, lc_traced x, lc_traced base) {
+    if (!lc_is_number(x) || base.kind == LC_TRACED_NIL)
+        return number_function(t, op, x, base);
+    if (!lc_is_number(base))
+        return number_function(t, op, base, x);
+    lc_expr real = lc_real_of(t, x);
+    return lc_traced_expr(lc_binary(t->graph, LC_LOG_TO_BASE, real, lc_real_of(t, base)));
+}
+
 static lc_traced of_one_number(lc_tracer *t, int op, lc_traced_list arguments) {
-    lc_traced result = lc_for_each_case(t, number_function, op, argument(arguments, 0), LC_NIL);
-    if (op != LC_LOG || argument(arguments, 1).kind == LC_TRACED_NIL)
-        return result;
-    return lc_for_each_case(t, lc_arithmetic, LUA_OPDIV, result,
-                            lc_for_each_case(t, number_function, op, arguments.at[1], LC_NIL));
+    if (op == LC_LOG)
+        return lc_for_each_case(t, logarithm, op, argument(arguments, 0), argument(arguments, 1));
+    return lc_for_each_case(t, number_function, op, argument(arguments, 0), LC_NIL);
 }
 
 /* Of an integer and a float, the winner keeps its type. */
