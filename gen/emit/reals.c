@@ -61,6 +61,9 @@ lc_code lc_real_code(lc_emitter *e, lc_expr expr, bool precise) {
                           : precise               ? "double"
                                                   : "float",
                           lc_emit(e, expr->args[0]));
+    /* These jump, so a rounding in float32 could move a position's score by a whole step. */
+    if (!precise && (expr->op == LC_FLOOR_DIV || expr->op == LC_MOD) && !lc_uses(expr, LC_SCORE))
+        return lc_code_of(e, LC_PRIMARY, "float(%s)", lc_operand(e, expr, LC_LOOSE, true));
     lc_expr last = expr->args[expr->count - 1];
     if (!precise && expr->op == LC_DIVIDE && last->op == LC_CONSTANT && isnormal((float)(1 / last->value.real))) {
         lc_code inverse = lc_literal(e, LC_FLOAT, (lc_value){.real = 1 / last->value.real}, false);

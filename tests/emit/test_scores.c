@@ -24,9 +24,9 @@ Test(scores, whole_powers_and_logarithms_are_exact) {
     static const char script[] =
         "return {mask = function(q, k) local d = math.abs(q - k) + 1\n"
         "    return d % 2 ^ math.floor(math.log(d, 2)) == 0 or d % 10 ^ math.floor(math.log(d, 10)) == 0 or\n"
-        "      d == 3 ^ (d % 8) or d ^ 0.5 % 1 == 0 end,\n"
-        "  score = function(s, q, k) return s + math.floor(math.log((math.abs(q - k) + 1) / 8) / math.log(16) * 8) % 2 "
-        "end}";
+        "      d == 3 ^ (d % 8) or d ^ 0.5 % 1 == 0 or d % 41 == 0 end,\n"
+        "  score = function(s, q, k) local d = math.abs(q - k) + 1\n"
+        "    return s + math.floor(math.log(d / 8) / math.log(16) * 8) % 2 + d / 41 % 1 * 2 end}";
     lacuna_pattern *pattern = lc_test_pattern(script, NULL);
     lacuna_problem problem = {.heads = 1, .kv_heads = 1, .dim = 32, .batch = 1, .q_len = 1, .k_len = 4200};
     lc_test_variant(pattern, &problem, NULL, 1);
