@@ -7,7 +7,6 @@ import multiprocessing
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.connection import Connection
 from multiprocessing.context import ForkServerContext
 from pathlib import Path
@@ -19,7 +18,6 @@ import torch
 from bench import machine
 from bench.contest import Contest
 from bench.results import Row
-from bench.timing import Result
 
 _WARM_UP_DEADLINE_S, _MEASURING_DEADLINE_S = 240, 60
 _GPU_BYTES_PER_PROCESS = 4 << 30
@@ -33,12 +31,6 @@ def _context() -> ForkServerContext:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["torch._dynamo" if machine.is_simulated() else "torch"])
     return context
-
-
-def in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
-    """Calls a function where nothing but PyTorch has been loaded."""
-    with ProcessPoolExecutor(1, _context()) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def _serve(opener: Opener, name: str, scratch: Path, parent: Connection) -> None:
