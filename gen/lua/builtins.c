@@ -1,4 +1,6 @@
 /* The sandbox's C functions on traced values. With constant arguments, the real function answers. */
+#include <math.h>
+#include <stb_ds.h>
 #include <string.h>
 
 #include "gen/lua/tracer.h"
@@ -17,6 +19,47 @@ static lc_traced_list one_result(lc_tracer *t, lc_traced value) {
     return results;
 }
 
+/* A number that a float is never below, as far as a glance at its outer operations shows. */
+static double least_of(lc_expr real, int depth) {
+    if (real->op == LC_CONSTANT || real->op == LC_TO_FLOAT)
+        return real->op == LC_CONSTANT ? real->value.real : (double)real->args[0]->least;
+    if (real->op == LC_ABS || (real->op == LC_MUL && real->args[0] == real->args[1]))
+        return 0;
+    if (depth == 0 || real->count != 2 || real->args[0]->type != LC_FLOAT)
+        return -INFINITY;
+    double a = least_of(real->args[0], depth - 1), b = least_of(real->args[1], depth - 1);
+    if (real->op == LC_ADD || real->op == LC_MAX)
+        return real->op == LC_ADD ? a + b : fmax(a, b);
+    if (real->op == LC_DIVIDE && real->args[1]->op == LC_CONSTANT && b > 0)
+        return a / b;
+    return real->op == LC_MUL && a >= 0 && b >= 0 ? a * b : -INFINITY;
+}
+
+/* Whether a root, a power or a logarithm in it may be taken outside its domain. */
+static bool may_be_undefined(lc_expr real) {
+    lc_expr *nodes = lc_nodes(1, &real);
+    bool found = false;
+    for (int i = 0; i < arrlen(nodes) && !found; i++) {
+        lc_op op = nodes[i]->op;
+        if (op == LC_SQRT || op == LC_POWER)
+            found = !(least_of(nodes[i]->args[0], 4) >= 0);
+        else if (op == LC_LOG || op == LC_LOG_TO_BASE)
+            found = !(least_of(nodes[i]->args[0], 4) > 0);
+    }
+    arrfree(nodes);
+    return found;
+}
+
+/* math.floor and math.ceil give back a NaN or an infinity as it is. */
+static lc_traced rounded(lc_tracer *t, lc_traced x, bool upward) {
+    lc_expr real = lc_expr_of(t, x);
+    lc_traced whole = lc_traced_expr(lc_round_real(t, real, upward));
+    if (!may_be_undefined(real))
+        return whole;
+    return lc_choose_value(t, lc_less(t->graph, lc_unary(t->graph, LC_ABS, real), lc_float(t->graph, 0x1p63)), whole,
+                           x);
+}
+
 enum { CEILING = -1, TANGENT = -2 }; /* besides the lc_ops */
 
 static lc_traced number_function(lc_tracer *t, int op, lc_traced x, lc_traced none) {
@@ -27,7 +70,7 @@ static lc_traced number_function(lc_tracer *t, int op, lc_traced x, lc_traced no
     if (op == LC_ABS)
         return lc_traced_expr(lc_unary(graph, LC_ABS, lc_expr_of(t, x)));
     if (op == LC_FLOOR || op == CEILING)
-        return x.type == LC_INT ? x : lc_traced_expr(lc_round_real(t, lc_expr_of(t, x), op == CEILING));
+        return x.type == LC_INT ? x : rounded(t, x, op == CEILING);
     lc_expr real = lc_real_of(t, x);
     if (op == TANGENT)
         return lc_traced_expr(
@@ -87,7 +130,7 @@ static lc_traced inspect_one(lc_tracer *t, int question, lc_traced x, lc_traced 
     if (question != TYPE && !lc_is_number(x))
         return LC_NIL;
     if (question == WHOLE_NUMBER) {
-        lc_traced whole = number_function(t, LC_FLOOR, x, LC_NIL);
+        lc_traced whole = x.type == LC_INT ? x : lc_traced_expr(lc_round_real(t, lc_expr_of(t, x), false));
         return lc_choose_value(t, lc_compare_values(t, LUA_OPEQ, whole, x), whole, LC_NIL);
     }
     const char *name = question == TYPE ? lua_typename(t->lua, lc_lua_type(x)) : x.type == LC_INT ? "integer" : "float";

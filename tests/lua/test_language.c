@@ -12,6 +12,8 @@ static const char *const scripts[] = {
     MASK("", "return math.sqrt((q % 6 - k % 6) ^ 2 + (q // 6 - k // 6) ^ 2) < 2.5 or k < 0.1 * info.k_len"),
     MASK("", "return math.fmod(k - q, 5) == -2 or math.max(q, 3.5, k) == 3.5 or math.min(q, math.huge) == 9"),
     MASK("", "return math.tointeger(k / 2) and math.type(q / 1) == 'float' and type(k > q) == 'boolean'"),
+    MASK("", "return k <= math.floor(math.sqrt(q - 3)) or q - k == math.ceil(math.log(q))"),
+    MASK("", "return k <= q and (math.floor(math.log(q - k, 2)) < 0 or math.tointeger(math.log(k, 2)))"),
     MASK("", "return (k > q) == (k % 2 == 0) and (q > 3) ~= nil and q ~= 'text'"),
     MASK("", "local x = q > 5 and 1 or 0.5 local y = k > 9 and x return y and k * y > 12"),
     MASK("", "if k > q then return nil elseif q - k < 3 then return 2 elseif k == 0 then return true end"),
