@@ -28,9 +28,24 @@ static lc_tokens span_of(const lc_host *host, const lc_prepared *prepared) {
     return (lc_tokens){(int)lc_get(host, begin), (int)lc_get(host, begin + 1)};
 }
 
-static int by_value(const void *a, const void *b) {
-    int32_t x = *(const int32_t *)a, y = *(const int32_t *)b;
-    return (x > y) - (x < y);
+/* Sorts entries that are not negative, six bits at a time. With qsort, lists of 2,048 took two thirds of the cost
+ * model's time. */
+static void sort_entries(int32_t *entries, int count) {
+    enum { BITS = 6, DIGITS = 1 << BITS };
+    int32_t *spare = malloc(count * sizeof *spare), used = 0;
+    for (int i = 0; i < count; i++)
+        used |= entries[i];
+    for (int shift = 0; shift < 31 && used >> shift; shift += BITS) {
+        int starts[DIGITS + 1] = {0};
+        memcpy(spare, entries, count * sizeof *spare);
+        for (int i = 0; i < count; i++)
+            starts[(spare[i] >> shift) % DIGITS + 1]++;
+        for (int digit = 1; digit < DIGITS; digit++)
+            starts[digit] += starts[digit - 1];
+        for (int i = 0; i < count; i++)
+            entries[starts[(spare[i] >> shift) % DIGITS]++] = spare[i];
+    }
+    free(spare);
 }
 
 static int32_t *build_list(lc_tape *tape, const lc_prepared *list, lc_point at, int64_t row) {
@@ -45,7 +60,7 @@ static int32_t *build_list(lc_tape *tape, const lc_prepared *list, lc_point at, 
     }
     if (!entries)
         return NULL;
-    qsort(entries, arrlen(entries), sizeof *entries, by_value);
+    sort_entries(entries, (int)arrlen(entries));
     int kept = 1;
     for (int i = 1; i < arrlen(entries); i++)
         if (entries[i] != entries[kept - 1])
