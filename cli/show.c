@@ -113,7 +113,9 @@ static void print_json(const lacuna_problem *problem, int head, lacuna_counts co
     cJSON_AddNumberToObject(report, "head", head);
     lc_json_add_count(report, "pairs", counts.pairs);
     cJSON_AddNumberToObject(report, "density", (double)counts.pairs / problem->q_len / problem->k_len);
-    lc_json_add_count(report, "empty_rows", counts.empty_rows);
+    cJSON_AddBoolToObject(report, "sampled", counts.empty_rows < 0);
+    if (counts.empty_rows >= 0)
+        lc_json_add_count(report, "empty_rows", counts.empty_rows);
     lc_json_print(report);
     cJSON_Delete(report);
 }
@@ -137,7 +139,8 @@ static lacuna_status show(const lc_options *options, const lc_job *job, lacuna_e
         return status;
     printf("%s, density %s, %s\n", lc_say_counted(counts.pairs, "pair").text,
            lc_say_share(counts.pairs, (double)problem->q_len * problem->k_len).text,
-           lc_say_counted(counts.empty_rows, "empty row").text);
+           counts.empty_rows < 0 ? "estimated from a sample of the rows"
+                                 : lc_say_counted(counts.empty_rows, "empty row").text);
     lacuna_pattern_details details;
     lacuna_pattern_info(job->pattern, &details);
     lacuna_layer_details layer;
@@ -153,7 +156,7 @@ static lacuna_status run(const lc_options *options, lacuna_error *err) { return 
 
 const lc_command lc_show_command = {
     .name = "show",
-    .summary = "Draw a pattern, and count its pairs exactly.",
+    .summary = "Draw a pattern, and count its pairs.",
     .details =
         "PATTERN is a Lua file or a shipped name. The picture and the counts are for one head of one sequence. A "
         "darker cell has more visible pairs.\n\n"

@@ -20,11 +20,11 @@ typedef struct {
 } lacuna_slice;
 
 typedef struct {
-    int64_t pairs; /* visible pairs of a query and a key */
-    int64_t empty_rows;
+    int64_t pairs;      /* visible pairs of a query and a key */
+    int64_t empty_rows; /* -1 if the problem is too large to count, and `pairs` is an estimate */
 } lacuna_counts;
 
-/* Counts exactly. A NULL slice is head 0 of sequence 0. */
+/* A NULL slice is head 0 of sequence 0. */
 LACUNA_API lacuna_status lacuna_count_pairs(const lacuna_pattern *pattern, const lacuna_problem *problem,
                                             const lacuna_slice *slice, lacuna_counts *out, lacuna_error *err);
 

@@ -128,3 +128,9 @@ int lc_call_tensors(const lacuna_problem *problem, const lacuna_call *call, lc_s
 int lc_input_element_bytes(lacuna_input_kind kind) {
     return kind == LACUNA_INPUT_FLAGS || kind == LACUNA_INPUT_MASK ? 1 : 4;
 }
+
+int lc_input_heads(const lacuna_input_declaration *input, int heads, int kv_heads) {
+    if (input->kind != LACUNA_INPUT_LIST || input->sharing == LACUNA_SHARED_BY_HEADS)
+        return 1;
+    return input->sharing == LACUNA_PER_HEAD ? heads : kv_heads;
+}

@@ -22,5 +22,7 @@ int lc_call_tensors(const lacuna_problem *problem, const lacuna_call *call, lc_s
 bool lc_is_recurrence(const lacuna_problem *problem, const lacuna_call *call);
 
 int lc_input_element_bytes(lacuna_input_kind kind);
+/* How many lists each row of the input has, in a call with these heads. 1 for any other kind. */
+int lc_input_heads(const lacuna_input_declaration *input, int heads, int kv_heads);
 
 #endif

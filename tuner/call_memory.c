@@ -57,10 +57,7 @@ static void add_array(reach_list *list, size_t field, int64_t count, int element
 static void add_input(reach_list *list, int index, const lacuna_input_declaration *declared) {
     const lacuna_call *call = list->call;
     const lacuna_input *input = &call->inputs[index];
-    int heads = declared->kind != LACUNA_INPUT_LIST       ? 1
-                : declared->sharing == LACUNA_PER_HEAD    ? call->heads
-                : declared->sharing == LACUNA_PER_KV_HEAD ? call->kv_heads
-                                                          : 1;
+    int heads = lc_input_heads(declared, call->heads, call->kv_heads);
     const axis axes[] = {
         {call->batch, input->batch_stride}, {heads, input->head_stride}, {input->rows, input->row_stride}};
     add_rows(list, offsetof(lacuna_call, inputs) + index * sizeof *input + offsetof(lacuna_input, data), axes,

@@ -5,9 +5,12 @@
 #include <string.h>
 
 #include "gen/attention/attention.h"
+#include "gen/expr/sum.h"
 #include "runtime/error.h"
+#include "runtime/tensors.h"
 
 enum { SAMPLED_ITEMS = 12, RESAMPLED_ITEMS = 192, KEPT_FOR_A_SHAPE = 8, KEPT_FOR_A_PASS = 96 };
+enum { MOST_SAMPLED_TOKENS = 1 << 20, MOST_SAMPLED_ENTRIES = 1 << 22, FEWEST_SAMPLED_QUERIES = 64 };
 static const double REPEAT_PENALTY = 0.025;  /* on each further setting of one shape, so that others get their turn */
 static const double HOPELESS_LOWERING = 2.5; /* times the best estimate */
 
@@ -43,7 +46,41 @@ static lc_census with_head_loop(lc_census census, const lacuna_problem *problem,
     return census;
 }
 
-static void add_shape(const lc_step *step, lc_knobs knobs, const lacuna_input *inputs, lc_candidate **all) {
+/* The sizes at which a step's census is taken, and the pattern's inputs for them. */
+typedef struct {
+    lacuna_problem problem;
+    lacuna_input inputs[LACUNA_MAX_INPUTS];
+} stand_in;
+
+/* The problem, with fewer tokens if its inputs would take long to make. A list is made for the last queries only. */
+static lacuna_problem affordable_problem(const lc_job *job) {
+    lacuna_problem p = job->problem;
+    int count;
+    const lacuna_input_declaration *inputs = lc_graph_inputs(job->pattern->graph, &count);
+    for (int i = 0; i < count; i++) {
+        if (inputs[i].kind == LACUNA_INPUT_FLAGS || inputs[i].kind == LACUNA_INPUT_INTEGERS) {
+            p.k_len = (int32_t)lc_least(p.k_len, MOST_SAMPLED_TOKENS);
+            p.q_len = (int32_t)lc_least(p.q_len, MOST_SAMPLED_TOKENS);
+        } else if (inputs[i].kind == LACUNA_INPUT_LIST) {
+            int64_t rows = MOST_SAMPLED_ENTRIES / inputs[i].entries / lc_input_heads(&inputs[i], p.heads, p.kv_heads);
+            p.q_len = (int32_t)lc_least(p.q_len, lc_most(rows * inputs[i].query_block, FEWEST_SAMPLED_QUERIES));
+        }
+    }
+    return p;
+}
+
+static lc_census census_of(const lc_step *step, const lc_knobs *knobs, const stand_in *small, int samples) {
+    lc_census census =
+        lc_take_census(step->pass, lc_shape_of(knobs), KNOB(PACK), &small->problem, small->inputs, samples);
+    double queries = (double)step->job.problem.q_len / small->problem.q_len;
+    double rows = step->model->transposed ? (double)step->job.problem.k_len / small->problem.k_len : queries;
+    census.items *= rows, census.live_items *= rows, census.longest_item_tiles *= queries / rows;
+    census.tiles *= queries, census.masked_tiles *= queries;
+    census.loaded_keys *= queries, census.tested_elements *= queries;
+    return census;
+}
+
+static void add_shape(const lc_step *step, lc_knobs knobs, const stand_in *small, lc_candidate **all) {
     lc_pass_facts facts;
     if (!is_natural_pack(&step->job.problem, &knobs) || lc_why_shape_unfit(step, &knobs, &facts))
         return;
@@ -55,8 +92,7 @@ static void add_shape(const lc_step *step, lc_knobs knobs, const lacuna_input *i
         if (lc_why_unfit(step, &knobs, &facts, &resources))
             continue;
         if (census.items < 0)
-            census = lc_take_census(step->pass, lc_shape_of(&knobs), knobs.values[LC_KNOB_PACK], &step->job.problem,
-                                    inputs, SAMPLED_ITEMS);
+            census = census_of(step, &knobs, small, SAMPLED_ITEMS);
         lc_census looped = with_head_loop(census, &step->job.problem, &knobs);
         if (!is_pointless(step, &knobs, &facts, &looped))
             arrput(found, ((lc_candidate){knobs, lc_estimate_us(step, &knobs, &facts, &resources, &looped)}));
@@ -71,14 +107,13 @@ static void add_shape(const lc_step *step, lc_knobs knobs, const lacuna_input *i
 
 /* A small sample can miss rare long items, such as scattered global tokens. It misses them at every shape, so the
  * ranking stands, but lowerings are compared by a larger one. */
-static void rescale_estimates(const lc_step *step, const lacuna_input *inputs, lc_candidate *candidates) {
+static void rescale_estimates(const lc_step *step, const stand_in *small, lc_candidate *candidates) {
     const lc_knobs *knobs = &candidates->knobs;
     lc_pass_facts facts;
     lc_resources resources;
     lc_why_shape_unfit(step, knobs, &facts);
     lc_why_unfit(step, knobs, &facts, &resources);
-    lc_census census =
-        lc_take_census(step->pass, lc_shape_of(knobs), KNOB(PACK), &step->job.problem, inputs, RESAMPLED_ITEMS);
+    lc_census census = census_of(step, knobs, small, RESAMPLED_ITEMS);
     census = with_head_loop(census, &step->job.problem, knobs);
     double factor = lc_estimate_us(step, knobs, &facts, &resources, &census) / candidates->estimate_us;
     for (int i = 0; i < arrlen(candidates); i++)
@@ -86,15 +121,17 @@ static void rescale_estimates(const lc_step *step, const lacuna_input *inputs, l
 }
 
 static lacuna_status list_step(const lc_step *step, lc_candidate **out, lacuna_error *err) {
-    lacuna_input inputs[LACUNA_MAX_INPUTS] = {0};
-    lacuna_status status = lc_sample_inputs(step->job.pattern, &step->job.problem, inputs, err);
+    stand_in small = {affordable_problem(&step->job)};
+    lacuna_problem sampled = small.problem;
+    sampled.batch = (int32_t)lc_least(sampled.batch, LC_SAMPLED_SEQUENCES);
+    lacuna_status status = lc_sample_inputs(step->job.pattern, &sampled, small.inputs, err);
     lc_knobs knobs = {0};
     for (int number = 0; !status && lc_knob_combination(shape_knobs, number, &knobs); number++)
-        add_shape(step, knobs, inputs, out);
+        add_shape(step, knobs, &small, out);
     lc_keep_best_candidates(out, KEPT_FOR_A_PASS);
     if (*out)
-        rescale_estimates(step, inputs, *out);
-    lc_sample_inputs_free(inputs);
+        rescale_estimates(step, &small, *out);
+    lc_sample_inputs_free(small.inputs);
     return status;
 }
 

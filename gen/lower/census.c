@@ -6,6 +6,9 @@
 
 #include "templates/random.h"
 
+/* In a sampled census, a part that has had this many runs classed is finished on a few tiles of each other run. */
+enum { RUNS_FOR_A_PART = 1024, SAMPLED_TILES = 16 };
+
 typedef struct {
     const lc_pass *pass;
     lc_boxes_of_pass boxes;
@@ -13,6 +16,7 @@ typedef struct {
     lc_host host;
     lc_tile_shape shape;
     int pack, head_ratio;
+    int64_t runs_left;
 } walker;
 
 /* The grid of a part's tiles. */
@@ -67,19 +71,23 @@ static lc_class class_of(walker *w, const grid *g, int64_t index, int64_t run, d
 }
 
 /* Halves a run until it is decided. What a run's class proves, the class of each of its tiles proves too. */
-static void count_run(walker *w, const grid *g, int64_t index, int64_t run, lc_census *census) {
+static void count_run(walker *w, const grid *g, int64_t index, int64_t run, double weight, lc_census *census) {
     const lc_part *part = &w->pass->parts[g->part];
     double positions = 0;
     lc_class found = run == 1 || g->axes == 1 ? class_of(w, g, index, run, &positions) : LC_MASKED;
     bool undecidable = g->axes == 1 && lc_is(part->may, true) && lc_is(part->must, false);
-    if (found == LC_MASKED && run > 1 && !undecidable) {
-        count_run(w, g, index, run / 2, census);
-        count_run(w, g, index + run / 2, run - run / 2, census);
+    bool splits = found == LC_MASKED && run > 1 && !undecidable;
+    if (--w->runs_left < 0 && splits && run > SAMPLED_TILES) {
+        for (int i = 0; i < SAMPLED_TILES; i++)
+            count_run(w, g, index + lc_random_hash(index, i) % run, 1, (double)run / SAMPLED_TILES, census);
+    } else if (splits) {
+        count_run(w, g, index, run / 2, weight, census);
+        count_run(w, g, index + run / 2, run - run / 2, weight, census);
     } else if (found != LC_EMPTY) {
-        double masked = found == LC_MASKED ? (double)run : 0;
-        census->tiles += (double)run;
+        double masked = found == LC_MASKED ? weight * (double)run : 0;
+        census->tiles += weight * (double)run;
         census->masked_tiles += masked;
-        census->loaded_keys += positions;
+        census->loaded_keys += weight * positions;
         census->tested_elements += masked * part->test_cost * w->shape.tokens * w->pack * w->shape.keys;
     }
 }
@@ -96,7 +104,8 @@ static void count_part(walker *w, int index, lc_census *census) {
         g.tiles[a] = lc_ceil_div(g.high[a] - g.start[a], w->boxes.keys[index][a]);
         tiles *= g.tiles[a];
     }
-    count_run(w, &g, 0, tiles, census);
+    w->runs_left = w->host.estimates ? RUNS_FOR_A_PART : INT64_MAX;
+    count_run(w, &g, 0, tiles, 1, census);
 }
 
 static void count_item(walker *w, int64_t item, int64_t tiles, double weight, lc_census *census) {
@@ -149,7 +158,8 @@ lc_census lc_take_census(const lc_pass *pass, lc_tile_shape shape, int pack, con
 
     /* Sequences and heads that the pass cannot tell apart are counted once. */
     uint64_t variables = lc_pass_variables(pass);
-    int batches = variables & LC_BIT(LC_BATCH) ? (int)lc_least(problem->batch, samples > 0 ? 2 : INT32_MAX) : 1;
+    int all_batches = variables & LC_BIT(LC_BATCH) ? problem->batch : 1;
+    int batches = samples > 0 ? (int)lc_least(all_batches, LC_SAMPLED_SEQUENCES) : all_batches;
     int all_packs = problem->heads / pack, packs = variables & (LC_BIT(LC_HEAD) | LC_BIT(LC_KV_HEAD)) ? all_packs : 1;
     double weight = (double)problem->batch / batches * all_packs / packs;
     for (int batch = 0; batch < batches; batch++) {
@@ -160,6 +170,7 @@ lc_census lc_take_census(const lc_pass *pass, lc_tile_shape shape, int pack, con
         int64_t rows = lc_get(&w.host, LC_ROW_END) - lc_get(&w.host, LC_ROW_BEGIN);
         bool sparse = rows < pass->view.residues, skips = sparse && w.boxes.facts.query_stride == pass->view.residues;
         census.items += (double)(skips ? tiles * rows * packs : count) * weight;
+        census.distinct_rows += (double)count * shape.tokens * all_batches / batches;
         count_items(&w, count, tiles, sparse ? 0 : lc_ceil_div(samples, batches), weight, &census);
     }
     lc_pass_tapes_free(&w.tapes);

@@ -1,8 +1,7 @@
-/* Counting visible pairs exactly, row by row through a lowering, so that the time follows the rows and not the pairs.
- */
+/* Counting visible pairs row by row through a lowering, so that the time follows the rows and not the pairs. Where even
+ * that takes too many steps, a sample of the rows gives an estimate. */
 #include "gen/lower/host.h"
 
-#include <math.h>
 #include <stb_ds.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,9 +9,15 @@
 #include "runtime/error.h"
 #include "templates/random.h"
 
-enum { FEW_POSITIONS = 4 };
-/* An estimate is exact if that takes a few seconds, as judged from some rows. A step tests one pair or one box. */
-enum { TRIAL_ROWS = 32, MOST_EXACT_STEPS = 200000000, SAMPLED_STEPS = 20000000 };
+/* A step is one row, box, position or entry of a list. */
+enum { FEW_POSITIONS = 4, STEPS_FOR_A_SLICE = 256, EXACT_STEPS = 1 << 25 };
+enum {
+    SAMPLED_HEADS = 16,
+    SAMPLED_SEQUENCES = 4,
+    SAMPLED_ROWS = 4096,
+    STEPS_FOR_A_ROW = 1024,
+    SAMPLED_POSITIONS = 128
+};
 
 typedef struct {
     int64_t first[LC_AXES], last[LC_AXES];
@@ -24,7 +29,7 @@ typedef struct {
     lc_host *host;
     lc_tape *likeness; /* of what the count of a row depends on */
     lc_value *like;    /* its values for the last row that was counted, as an stb_ds array */
-    int64_t last_count, steps;
+    int64_t last_count, steps_left;
 } counter;
 
 /* What the parts read of a row: their ranges, and the largest pieces of their tokens and rests that stay the same along
@@ -77,7 +82,6 @@ static int64_t volume_of(const box *b) {
 
 static int64_t count_one_by_one(counter *c, int part, const box *b) {
     int64_t count = 0, at[LC_AXES];
-    c->steps += volume_of(b);
     for (at[2] = b->first[2]; at[2] <= b->last[2]; at[2]++)
         for (at[1] = b->first[1]; at[1] <= b->last[1]; at[1]++)
             for (at[0] = b->first[0]; at[0] <= b->last[0]; at[0]++)
@@ -85,14 +89,27 @@ static int64_t count_one_by_one(counter *c, int part, const box *b) {
     return count;
 }
 
+static int64_t estimate_box(counter *c, int part, const box *b) {
+    int64_t hits = 0, at[LC_AXES], seed = lc_random_hash(lc_get(c->host, LC_Q), b->first[0]);
+    for (int i = 0; i < SAMPLED_POSITIONS; i++) {
+        for (int a = 0; a < LC_AXES; a++)
+            at[a] = b->first[a] + lc_random_hash(seed, i * LC_AXES + a) % (b->last[a] - b->first[a] + 1);
+        hits += lc_sees(c->host, &c->tapes, part, at);
+    }
+    return volume_of(b) * hits / SAMPLED_POSITIONS;
+}
+
 static int64_t count_box(counter *c, int index, const box *b) {
     const lc_part *part = &c->pass->parts[index];
     int64_t volume = volume_of(b);
-    c->steps++;
     lc_class found = lc_is(part->rest, true) ? LC_FULL : lc_classify(c->host, &c->tapes, index, b->first, b->last);
     if (found != LC_MASKED)
         return found == LC_FULL ? volume : 0;
-    if (volume <= FEW_POSITIONS || (lc_is(part->may, true) && lc_is(part->must, false)))
+    bool undecidable = volume <= FEW_POSITIONS || (lc_is(part->may, true) && lc_is(part->must, false));
+    c->steps_left -= undecidable ? volume : 2;
+    if (c->steps_left < 0 && volume > SAMPLED_POSITIONS)
+        return estimate_box(c, index, b);
+    if (undecidable)
         return count_one_by_one(c, index, b);
     int axis = LC_AXES - 1;
     while (b->first[axis] == b->last[axis])
@@ -122,56 +139,108 @@ static int64_t count_row(counter *c) {
             b.first[a] = range[2 * a], b.last[a] = range[2 * a + 1] - 1;
         count += range[0] < range[1] ? count_box(c, i, &b) : 0;
     }
-    return c->last_count = count;
+    c->last_count = c->steps_left < 0 ? -1 : count; /* so that one estimate's luck is not repeated */
+    return count;
 }
 
 typedef struct {
-    int64_t pairs, empty_rows, steps;
-    int64_t one_in;        /* above 1, only one row in that many is counted */
-    int64_t times;         /* the sequences and heads that each one counted stands for */
+    int64_t pairs, empty_rows;
+    int64_t times;        /* the sequences and heads that the one being counted stands for */
+    int64_t steps_left;   /* of an exact count, which is given up below 0 */
+    int64_t sampled_rows; /* for each pass of each slice; 0 in an exact count */
+    bool overflowed;
     lc_row_counter *visit; /* may be NULL */
     void *data;
 } tally;
 
-/* Counts one head of one sequence, and sets the bit of each row that sees a key. */
-static int64_t count_pass(counter *c, const tally *t, uint64_t *seen) {
+/* One of some things, and how many of them it stands for. */
+typedef struct {
+    int64_t index, weight;
+} pick;
+
+/* A random one of `count` things, from stretch `i` of some equal stretches. */
+static pick pick_from(int64_t i, int64_t stretches, int64_t count) {
+    if (stretches == count)
+        return (pick){i, 1};
+    int64_t from = count * i / stretches, to = count * (i + 1) / stretches;
+    return (pick){from + lc_random_hash(i, count) % (to - from), to - from};
+}
+
+/* The steps that building a row's lists takes, for each query. */
+static double list_steps(const lc_lowering *lowering) {
+    double steps = 0;
+    for (const lc_prepared *list = lowering->prepared; list < lowering->prepared + lowering->prepared_count; list++)
+        steps += list->kind == LC_SORTED_LIST ? (double)list->entries / list->query_block : 0;
+    return steps;
+}
+
+/* Counts one head of one sequence. An exact count also sets the bit of each row that sees a key. */
+static int64_t count_pass(counter *c, tally *t, uint64_t *seen) {
     lc_host *host = c->host;
     int64_t pairs = 0, tiles = lc_tape_run(c->tapes.tiles, &host->point, LC_EVERYTHING)->integer;
-    int64_t slice = lc_random_hash(lc_get(host, LC_BATCH), lc_get(host, LC_HEAD));
-    for (int residue = 0; residue < c->pass->view.residues; residue++)
-        for (int64_t tile = 0; tile < tiles; tile++) {
-            int64_t at = residue * tiles + tile;
-            if (t->one_in > 1 && lc_random_hash(slice, at / t->one_in) % t->one_in != at % t->one_in)
-                continue;
-            lc_set(host, LC_RESIDUE, residue);
-            lc_set(host, LC_TILE, tile);
-            int64_t count = lc_go_to_row(host, &c->tapes, 0) ? count_row(c) : 0,
-                    row = lc_get(host, LC_Q) - lc_get(host, LC_ROW_BEGIN);
-            if (count > 0)
-                seen[row / 64] |= UINT64_C(1) << row % 64;
-            if (count > 0 && t->visit)
-                t->visit(row, (double)count * (double)t->times, t->data);
-            pairs += count;
-        }
+    int64_t rows = tiles * c->pass->view.residues, counted = t->sampled_rows ? lc_least(t->sampled_rows, rows) : rows;
+    t->steps_left -= t->sampled_rows ? 0 : rows;
+    for (int64_t i = 0; i < counted && t->steps_left >= 0; i++) {
+        pick one = pick_from(i, counted, rows);
+        lc_set(host, LC_RESIDUE, one.index / tiles);
+        lc_set(host, LC_TILE, one.index % tiles);
+        c->steps_left = t->sampled_rows ? STEPS_FOR_A_ROW : t->steps_left;
+        int64_t count = lc_go_to_row(host, &c->tapes, 0) ? count_row(c) * one.weight : 0,
+                row = lc_get(host, LC_Q) - lc_get(host, LC_ROW_BEGIN);
+        t->steps_left = t->sampled_rows ? 0 : c->steps_left;
+        if (count > 0 && seen)
+            seen[row / 64] |= UINT64_C(1) << row % 64;
+        if (count > 0 && t->visit)
+            t->visit(row, (double)count * (double)t->times, t->data);
+        pairs += count;
+    }
     return pairs;
 }
 
-/* Adds one head of one sequence. Returns false if the sum overflows. */
-static bool add_slice(lc_host *host, tally *t) {
-    int64_t empty = lc_get(host, LC_Q_LEN), words = empty / 64 + 1, found = 0;
-    uint64_t *seen = calloc(words, sizeof *seen);
+static void add_times(tally *t, int64_t count, int64_t *sum) {
+    t->overflowed |= __builtin_mul_overflow(count, t->times, &count) || __builtin_add_overflow(*sum, count, sum);
+}
+
+/* Adds one head of one sequence. */
+static void add_slice(lc_host *host, tally *t) {
+    int64_t empty = lc_get(host, LC_Q_LEN), words = empty / 64 + 1;
+    uint64_t *seen = t->sampled_rows ? NULL : calloc(words, sizeof *seen);
     for (int i = 0; i < arrlen(host->lowering->passes); i++) {
         counter c = open_counter(&host->lowering->passes[i], host);
-        found += count_pass(&c, t, seen);
-        t->steps += c.steps;
+        add_times(t, count_pass(&c, t, seen), &t->pairs);
         close_counter(&c);
     }
-    for (int64_t i = 0; i < words; i++)
+    for (int64_t i = 0; seen && i < words; i++)
         empty -= __builtin_popcountll(seen[i]);
+    add_times(t, seen ? empty : 0, &t->empty_rows);
     free(seen);
-    return !__builtin_mul_overflow(found, t->times, &found) && !__builtin_add_overflow(t->pairs, found, &t->pairs) &&
-           !__builtin_mul_overflow(empty, t->times, &empty) &&
-           !__builtin_add_overflow(t->empty_rows, empty, &t->empty_rows);
+}
+
+/* Sequences or heads: `count` groups from `first` on, each of `alike` that the mask cannot tell apart. */
+typedef struct {
+    int first, count, alike;
+} groups;
+
+static groups groups_of(int only, int count, int alike) {
+    return only >= 0 ? (groups){only, 1, 1} : (groups){0, count / alike, alike};
+}
+
+static void add_slices(lc_host *host, groups batches, groups heads, int head_ratio, bool exact, tally *t) {
+    int64_t batch_picks = exact ? batches.count : lc_least(batches.count, SAMPLED_SEQUENCES);
+    int64_t head_picks = exact ? heads.count : lc_least(heads.count, SAMPLED_HEADS), slices = batch_picks * head_picks;
+    double queries = (double)slices * (double)lc_get(host, LC_Q_LEN);
+    double left = EXACT_STEPS - (double)slices * STEPS_FOR_A_SLICE - queries * list_steps(host->lowering);
+    t->steps_left = !exact ? 0 : left < queries ? -1 : (int64_t)left;
+    t->sampled_rows = exact ? 0 : SAMPLED_ROWS / slices;
+    for (int64_t i = 0; i < slices && t->steps_left >= 0; i++) {
+        pick batch = pick_from(i / head_picks, batch_picks, batches.count);
+        pick head = pick_from(i % head_picks, head_picks, heads.count);
+        lc_set(host, LC_BATCH, batches.first + batch.index * batches.alike);
+        lc_set(host, LC_HEAD, heads.first + head.index * heads.alike);
+        lc_set(host, LC_KV_HEAD, lc_get(host, LC_HEAD) / head_ratio);
+        t->times = batch.weight * batches.alike * head.weight * heads.alike;
+        add_slice(host, t);
+    }
 }
 
 static lacuna_status count_slices(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
@@ -180,25 +249,23 @@ static lacuna_status count_slices(const lc_pattern *pattern, const lacuna_proble
     lowering = lowering ? lowering : lc_lower_with(pattern, &lc_plain, false, true);
     lc_host host;
     lc_host_open(&host, lowering, problem, inputs);
-    /* Sequences and heads that the mask cannot tell apart are counted once. */
     int ratio = problem->heads / problem->kv_heads;
-    int like_batches = batch >= 0 || lc_uses(pattern->mask, LC_BATCH) ? 1 : problem->batch;
-    int like_heads = head >= 0 || lc_uses(pattern->mask, LC_HEAD) ? 1
-                     : lc_uses(pattern->mask, LC_KV_HEAD)         ? ratio
-                                                                  : problem->heads;
-    bool fits = true;
-    t->times = (int64_t)like_batches * like_heads;
-    for (int b = batch < 0 ? 0 : batch; b < (batch < 0 ? problem->batch : batch + 1); b += like_batches)
-        for (int h = head < 0 ? 0 : head; h < (head < 0 ? problem->heads : head + 1); h += like_heads) {
-            lc_set(&host, LC_BATCH, b);
-            lc_set(&host, LC_HEAD, h);
-            lc_set(&host, LC_KV_HEAD, h / ratio);
-            fits &= add_slice(&host, t);
-        }
+    int like_heads = lc_uses(pattern->mask, LC_HEAD) ? 1 : lc_uses(pattern->mask, LC_KV_HEAD) ? ratio : problem->heads;
+    groups batches = groups_of(batch, problem->batch, lc_uses(pattern->mask, LC_BATCH) ? 1 : problem->batch);
+    groups heads = groups_of(head, problem->heads, like_heads);
+    /* A visit cannot be taken back, so the first try makes none. */
+    tally first_try = {0};
+    add_slices(&host, batches, heads, ratio, true, &first_try);
+    bool exact = first_try.steps_left >= 0;
+    if (exact && !t->visit)
+        *t = first_try;
+    else
+        add_slices(&host, batches, heads, ratio, exact, t);
+    t->empty_rows = exact ? t->empty_rows : -1;
     lc_host_close(&host);
     lc_lowering_free(lowering);
-    return fits ? LACUNA_OK
-                : lc_fail(err, LACUNA_INVALID, "'%s' has more than 2^63 pairs at these sizes", pattern->name);
+    return t->overflowed ? lc_fail(err, LACUNA_INVALID, "'%s' has more than 2^63 pairs at these sizes", pattern->name)
+                         : LACUNA_OK;
 }
 
 lacuna_status lc_count_slice(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
@@ -221,13 +288,8 @@ lacuna_status lc_count_pairs(const lc_pattern *pattern, const lacuna_problem *pr
 
 lacuna_status lc_estimate_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
                                 double *pairs, bool *sampled, lacuna_error *err) {
-    tally t = {.one_in = lc_most(problem->q_len / TRIAL_ROWS, 1)};
-    LC_TRY(count_slices(pattern, problem, inputs, -1, -1, &t, err));
-    if (t.one_in > 1) {
-        double steps = (double)t.steps * (double)t.one_in;
-        t = (tally){.one_in = steps > MOST_EXACT_STEPS ? (int64_t)fmin(steps / SAMPLED_STEPS, (double)t.one_in) : 1};
-        LC_TRY(count_slices(pattern, problem, inputs, -1, -1, &t, err));
-    }
-    *pairs = (double)t.pairs * (double)t.one_in, *sampled = t.one_in > 1;
-    return LACUNA_OK;
+    tally t = {0};
+    lacuna_status status = count_slices(pattern, problem, inputs, -1, -1, &t, err);
+    *pairs = (double)t.pairs, *sampled = t.empty_rows < 0;
+    return status;
 }

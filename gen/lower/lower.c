@@ -55,7 +55,8 @@ static void draft_union(lc_lowering *lowering, lc_summand summand, draft **draft
 static void add_pass(lc_lowering *lowering, lc_view rows, draft *drafts) {
     lc_pass pass = {lowering, rows};
     lc_expr predicates[LC_MAX_PARTS];
-    for (draft *d = drafts; d < drafts + arrlen(drafts) && pass.part_count < LC_MAX_PARTS; d++) {
+    for (int i = 0; i < arrlen(drafts) && pass.part_count < LC_MAX_PARTS; i++) {
+        draft *d = &drafts[i];
         if (d->placed || !lc_same_view(&d->term.rows, &rows))
             continue;
         d->placed = true;

@@ -65,18 +65,22 @@ typedef struct {
     double longest_item_tiles;
     double loaded_keys;     /* summed over the tiles: positions inside the item's range */
     double tested_elements; /* summed over the masked tiles: atoms evaluated element by element */
+    double distinct_rows;   /* the rows that a census of every item visits */
 } lc_census;
+
+enum { LC_SAMPLED_SEQUENCES = 2 }; /* A sampled census reads the inputs of no more than these. */
 
 /* Walks the tiles as the kernel does, with `pack` heads in each. With `samples` above 0 it scales up that many items.
  */
 lc_census lc_take_census(const lc_pass *pass, lc_tile_shape shape, int pack, const lacuna_problem *problem,
                          const lacuna_input *inputs, int samples);
 
-/* The visible (query, key) pairs over all sequences and heads, and the rows that see no key. Exact. */
+/* The visible (query, key) pairs over all sequences and heads, and the rows that see no key. If counting them would
+ * take too long, *pairs is an estimate and *empty_rows is -1. */
 lacuna_status lc_count_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
                              int64_t *pairs, int64_t *empty_rows, lacuna_error *err);
 
-/* The pairs again, but from a sample of the rows if a mask with no structure would take long to count. */
+/* The pairs alone, and whether they are an estimate. */
 lacuna_status lc_estimate_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
                                 double *pairs, bool *sampled, lacuna_error *err);
 

@@ -4,16 +4,21 @@
 
 #include "gen/linear/layer.h"
 #include "gen/lua/script.h"
+#include "runtime/tensors.h"
 #include "templates/random.h"
 
 enum {
     MOST_ELEMENTS = 1 << 30,
+    MOST_SEQUENCES = 1 << 20,
     TOKENS_FOR_EACH_FLAG = 256,
     LARGEST_TREE = 256,
     SHORT_DOCUMENT = 64,
     LONG_DOCUMENT = 4096
 };
 enum { SAMPLE = 1, INFO }; /* places on the stack */
+
+/* What each call of a sample's function adds to the script's time. */
+static const double SECONDS_FOR_A_CALL = 1e-3;
 
 typedef struct {
     lua_State *lua;
@@ -39,10 +44,14 @@ static void enter_sequence(sampler *s, int batch) {
                     &(lc_place){batch, .heads = problem->heads, .q_len = problem->q_len, .k_len = problem->k_len});
 }
 
-static void *allocate(sampler *s, int heads, int64_t rows, int64_t columns, size_t element_bytes) {
-    if ((double)s->problem->batch * heads * (double)rows * (double)columns > MOST_ELEMENTS)
+static void check_size(const sampler *s, double elements_of_a_sequence) {
+    if (s->problem->batch * elements_of_a_sequence > MOST_ELEMENTS)
         lc_script_fail(s->lua, "a sample of the input '%s' would have over %d elements; use a smaller problem",
                        s->declared->name, MOST_ELEMENTS);
+}
+
+static void *allocate(sampler *s, int heads, int64_t rows, int64_t columns, size_t element_bytes) {
+    check_size(s, heads * (double)rows * (double)columns);
     void *data = calloc((size_t)(s->problem->batch * heads * rows * columns) + 1, element_bytes);
     if (!data)
         lc_script_fail(s->lua, "no memory for a sample of the input '%s'", s->declared->name);
@@ -70,7 +79,8 @@ static void push_sample(const sampler *s, int count, int64_t a, int64_t b) {
     }
     if (is_function) {
         lua_pushvalue(lua, INFO);
-        lc_script_of(lua)->deadline_s = 0;
+        if (lc_script_of(lua)->deadline_s > 0)
+            lc_script_of(lua)->deadline_s += SECONDS_FOR_A_CALL;
         lua_call(lua, count + 1, 1);
     }
 }
@@ -176,10 +186,7 @@ static void read_entries(const sampler *s, int head, int64_t row, int32_t *entri
     lua_pop(s->lua, 1);
 }
 
-static int list_heads(const sampler *s) {
-    lacuna_head_sharing sharing = s->declared->sharing;
-    return sharing == LACUNA_PER_HEAD ? s->problem->heads : sharing == LACUNA_PER_KV_HEAD ? s->problem->kv_heads : 1;
-}
+static int list_heads(const sampler *s) { return lc_input_heads(s->declared, s->problem->heads, s->problem->kv_heads); }
 
 static void fill_list(const sampler *s, void *data) {
     const lacuna_input *list = &s->inputs[s->index];
@@ -215,6 +222,7 @@ static int64_t most_offsets(sampler *s) {
         enter_sequence(s, batch);
         push_offsets(s);
         most = (int64_t)lua_rawlen(s->lua, -1) > most ? (int64_t)lua_rawlen(s->lua, -1) : most;
+        check_size(s, (double)most);
     }
     return most;
 }
@@ -267,6 +275,9 @@ static void fill_inputs(lua_State *lua, void *data) {
     s->lua = lua;
     for (s->index = 0; s->index < lc_script_of(lua)->input_count; s->index++) {
         s->declared = &lc_script_of(lua)->inputs[s->index];
+        if (s->problem->batch > MOST_SEQUENCES)
+            lc_script_fail(lua, "inputs are sampled for at most %d sequences; use a smaller batch", MOST_SEQUENCES);
+        lc_script_of(lua)->deadline_s = 0;
         lua_settop(lua, 0);
         lua_getfield(lua, LUA_REGISTRYINDEX, LC_KEY_SAMPLES);
         lua_rawgeti(lua, -1, s->index + 1);

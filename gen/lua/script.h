@@ -11,7 +11,7 @@
 #include "gen/pattern.h"
 
 enum {
-    LC_SCRIPT_SECONDS = 3, /* of processor time, for each step: loading, compiling, checking, one sample */
+    LC_SCRIPT_SECONDS = 3, /* of processor time, for each step: loading, compiling, checking, one input's sample */
     LC_SCRIPT_MEMORY_MIB = 512,
     LC_SCRIPT_STRING_MIB = 1,
     LC_SCRIPT_FILE_MIB = 32,

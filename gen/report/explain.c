@@ -11,8 +11,9 @@
 #include "runtime/error.h"
 #include "runtime/problem.h"
 
-/* The census is exact unless a sample says that it would class more masked tiles than this, one by one. */
-static const double MOST_MASKED_TILES = 1e8;
+/* The census is exact unless a sample says that it would class more masked tiles than this one by one, or visit more
+ * rows. */
+static const double MOST_MASKED_TILES = 1e8, MOST_ROWS = 1 << 22;
 enum { SAMPLED_ITEMS = 256 };
 
 /* cJSON would write a large number with an exponent. */
@@ -53,7 +54,7 @@ static lacuna_status count_step(const lc_step *step, const lc_knobs *knobs, lc_c
     lacuna_status status = lc_sample_inputs(step->job.pattern, problem, inputs, err);
     if (!status) {
         *census = lc_take_census(step->pass, shape, pack, problem, inputs, SAMPLED_ITEMS);
-        if (census->masked_tiles <= MOST_MASKED_TILES)
+        if (census->masked_tiles <= MOST_MASKED_TILES && census->distinct_rows <= MOST_ROWS)
             *census = lc_take_census(step->pass, shape, pack, problem, inputs, 0);
         else
             totals->sampled = true;

@@ -1,4 +1,4 @@
-/* Comparing the shardings: each rank's exact work and traffic, and a rough cost that picks the best. */
+/* Comparing the shardings: each rank's work and traffic, and a rough cost that picks the best. */
 #include "gen/ring/ring.h"
 
 #include <cJSON.h>

@@ -89,7 +89,9 @@ class Problem(Structure):
 
 class InputDeclaration(Structure):
     _fields_ = _fields(
-        (c_char * NAME_BYTES, "name"), (c_int, "kind sharing"), (c_int32, "query_block key_block entries weight_rows per_token")
+        (c_char * NAME_BYTES, "name"),
+        (c_int, "kind sharing"),
+        (c_int32, "query_block key_block entries weight_rows per_token"),
     )
 
 
