@@ -54,3 +54,13 @@ Test(shipping, merge_and_append_are_tuned_and_verified) {
     succeeds("lacuna build --operation append --fp8 --page-size 16 --db rows.db" SMALL);
     cr_expect_eq(number_at(succeeds_with_json("lacuna db verify --db rows.db --json"), "rerun"), 2);
 }
+
+/* The limit on a file's size stands in for a full disk. Unless it is ignored, it kills the writer. */
+Test(shipping, a_full_disk_or_a_kill_leaves_the_old_pack) {
+    succeeds("lacuna build --operation merge --db all.db" SMALL "&& echo old >ship.db");
+    fails("trap '' XFSZ && ulimit -f 16 && lacuna db pack --db all.db --output ship.db", "ship.db");
+    cr_expect_str_eq(succeeds("cat ship.db && ls ship*"), "old\nship.db\n");
+    succeeds("! (ulimit -c 0 && ulimit -f 16 && lacuna db pack --db all.db --output ship.db)");
+    cr_expect_str_eq(succeeds("cat ship.db"), "old\n");
+    succeeds("lacuna db pack --db all.db --output ship.db && lacuna db verify --no-run --db ship.db");
+}
