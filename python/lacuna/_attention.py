@@ -14,20 +14,22 @@ from lacuna._kernels import Operands, Options
 from lacuna._launch import WHOLE, Places
 from lacuna._pattern import PatternLike, bind
 from lacuna._scripts import Value, load_script
-from lacuna._tensors import Layout, is_head_first, is_traced
+from lacuna._tensors import (
+    Layout,
+    autocast_dtype,
+    is_head_first,
+    is_traced,
+    needs_derivative,
+    read_scale,
+    require_tensors,
+)
 
 
-def _autocast(q: Tensor, k: Tensor, v: Tensor, is_cached: bool) -> tuple[Tensor, Tensor, Tensor]:
+def _autocast(q: Tensor, k: Tensor, v: Tensor, dtype: torch.dtype, is_cached: bool) -> tuple[Tensor, Tensor, Tensor]:
     """A cache is never copied: q takes its dtype, unless that is FP8."""
-    dtype = torch.get_autocast_dtype(q.device.type)
     if k.dtype is torch.float8_e4m3fn:
         return q.to(dtype), k, v
     return (q.to(k.dtype), k, v) if is_cached else (q.to(dtype), k.to(dtype), v.to(dtype))
-
-
-def _requires_grad(operands: Operands) -> bool:
-    q, k, v, inputs, _, _ = operands
-    return q.requires_grad or k.requires_grad or v.requires_grad or any(x.requires_grad for x in inputs.values())
 
 
 def read_arguments(
@@ -53,10 +55,11 @@ def read_arguments(
 ) -> tuple[str, str, Operands, Options]:
     """The keyword arguments that `attention` and `tune` share. Returns the pattern's source and parameters first."""
     source, parameters, inputs = bind(pattern, arguments, inputs)
-    if torch.is_autocast_enabled("cuda" if q.is_cuda else "cpu"):
-        q, k, v = _autocast(q, k, v, cache is not None)
-    if scale is not None and not scale > 0:
-        raise ValueError(f"scale is {scale}, but must be positive")
+    require_tensors(q=q, k=k, v=v)
+    if cache is not None and not isinstance(cache, Cache):
+        raise TypeError(f"cache must be a lacuna.Cache, not {type(cache).__name__}")
+    if dtype := autocast_dtype(q):
+        q, k, v = _autocast(q, k, v, dtype, cache is not None)
     if not 0 <= dropout < 1:
         raise ValueError(f"dropout is {dropout}, but must be at least 0 and below 1")
     if out_dtype not in (None, torch.float32, q.dtype):
@@ -73,7 +76,7 @@ def read_arguments(
         places = Places(q_offsets, k_offsets, q_lengths, k_lengths)
     # Drawn on the device, so that it follows torch.manual_seed and checkpointing, and changes when a graph replays.
     seed = torch.randint(1 << 62, (1,), device=q.device) if dropout else None
-    options = Options(is_head_first(layout), scale or 0.0, dropout, flags, *storage)
+    options = Options(is_head_first(layout), read_scale(scale), dropout, flags, *storage)
     return source, parameters, Operands(q, k, v, inputs, places, seed), options
 
 
@@ -115,7 +118,7 @@ def attention(
     source, parameters, operands, options = read_arguments(q, k, v, pattern, **arguments)
     if is_traced(q):
         output = traced_attention(source, parameters, operands, options)
-    elif torch.is_grad_enabled() and _requires_grad(operands):
+    elif needs_derivative(operands.q, operands.k, operands.v, *operands.inputs.values()):
         output = eager_attention(load_script(source, parameters), operands, options)
     elif return_lse:
         output = _kernels.forward_with_lse(load_script(source, parameters), operands, options)

@@ -33,6 +33,24 @@ def _gradients(
     return gradients[:3], [gradients[3].to(x.dtype) if name == ctx.script.sinks else None for name, x in inputs.items()]
 
 
+class _FirstDerivatives(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, compute: Callable[[], list[Tensor]], *_: Tensor | None) -> tuple[Tensor, ...]:
+        return tuple(compute())
+
+    @staticmethod
+    def backward(ctx: Any, *_: Tensor) -> None:
+        raise NotImplementedError("Lacuna's attention has no second derivative")
+
+
+def first_derivatives(compute: Callable[[], list[Tensor]], results: Results) -> list[Tensor]:
+    """Runs a backward pass. Under create_graph, differentiating what it gives is an error.
+
+    PyTorch's once_differentiable would treat it as a constant, in silence, unless grad_out requires a gradient too.
+    """
+    return list(_FirstDerivatives.apply(compute, *results)) if torch.is_grad_enabled() else compute()
+
+
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, arguments: tuple[Script, Operands, Options], *_: Tensor) -> tuple[Tensor, Tensor]:
@@ -41,10 +59,9 @@ class _Attention(torch.autograd.Function):
         return output
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad_out: Tensor | None, grad_lse: Tensor | None) -> tuple[Tensor | None, ...]:
         def run(operands: Operands, results: Results) -> list[Tensor]:
-            return _kernels.backward(ctx.script, operands, ctx.options, results)
+            return first_derivatives(lambda: _kernels.backward(ctx.script, operands, ctx.options, results), results)
 
         of_qkv, of_inputs = _gradients(ctx, grad_out, grad_lse, run)
         return None, *of_qkv, *of_inputs

@@ -60,6 +60,10 @@ class Launch:
         v_extents = extents(v, head_first)
         if k_dim != dim or v_extents[:3] != (entries, k_len, kv_heads) or not kv_heads or heads % kv_heads:
             raise self._mismatch(q, k, v, "k needs q's dim and a divisor of its heads, and v needs k's other sizes")
+        if v_extents[3] > dim:
+            raise self._mismatch(q, k, v, "v's dim may be smaller than k's, but not larger")
+        if q_len > c.MAX_LENGTH or k_len > c.MAX_LENGTH:  # ctypes would cut them to 32 bits
+            raise self._mismatch(q, k, v, "a tensor holds at most 2^30 tokens")
         if k.device != self.device or v.device != self.device:
             raise ValueError(f"q, k and v are on '{q.device}', '{k.device}' and '{v.device}', not on one device")
         dtype, k_dtype = q.dtype, k.dtype
@@ -121,6 +125,7 @@ class Launch:
             raise ValueError("q_offsets goes with packed queries, [token, head, dim], and they need it")
         typical = queries.capacity
         if offsets is not None:
+            require_device("q_offsets", offsets, self.device)
             batch = call.batch = max(offsets.numel() - 1, 1)
             queries.offsets = self._indices("q_offsets", offsets, batch + 1)
             typical = -(-queries.capacity // batch)
@@ -151,6 +156,7 @@ class Launch:
         call, pages, page_size = self.call, self.call.pages, self.call.keys.capacity
         if k.ndim != 4 or places.k_offsets is not None:
             raise ValueError("paged keys have four dimensions, with pages in place of the batch, and no k_offsets")
+        require_device("page_table", table, self.device)
         pages.count = k.shape[0]
         call.keys.lengths = self._indices("the cache's lengths", places.k_lengths, call.batch)
         pages.last_lengths = self._indices("last_page_lengths", places.last_page_lengths, call.batch)
@@ -159,7 +165,6 @@ class Launch:
             pages.table = self._indices("page_table", table, table.numel())
             call.keys.capacity = min(table.numel() * page_size, c.MAX_LENGTH)
             return int(call.keys.capacity // max(call.batch, 1))
-        require_device("page_table", table, self.device)
         if table.ndim != 2 or table.shape[0] != call.batch:
             raise ValueError(f"page_table has shape {list(table.shape)}, but must be [{call.batch}, pages]")
         table = as_int32("page_table", table)

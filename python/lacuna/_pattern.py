@@ -16,6 +16,7 @@ from lacuna import _structs as c
 from lacuna._inputs import describe_inputs
 from lacuna._library import invoke, library, lock
 from lacuna._scripts import Script, Value, is_file, load_script, shipped_names, spell_parameters
+from lacuna._tensors import require_tensors
 
 _NOTEBOOK_TOKENS = 16384
 
@@ -179,7 +180,11 @@ def bind(
         source, settings = os.path.join(".", pattern), ""
     else:
         raise TypeError(f"a pattern is a name, a path, Lua text or a lacuna.Pattern, not a {type(pattern).__name__}")
-    tensors, parameters = dict(inputs) if inputs else {}, {}
+    tensors: dict[str, Tensor] = {}
+    parameters = {}
+    if inputs:
+        require_tensors(**inputs)
+        tensors.update(inputs)
     for name, value in arguments.items():
         if isinstance(value, Tensor):
             tensors[name] = value

@@ -1,9 +1,11 @@
 """Describing tensors to the kernels. `head_first` tells [batch, head, token, dim] from [batch, token, head, dim]."""
 
+import math
 from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 Layout = Literal["bhtd", "bthd"]
 Description = tuple[int, int, int, int]  # the fields of a lacuna_tensor
@@ -19,8 +21,49 @@ def is_head_first(layout: str) -> bool:
 
 
 def is_traced(tensor: Tensor) -> bool:
-    """Whether work must go through the dispatcher: under torch.compile, and for subclasses such as fake tensors."""
-    return torch.compiler.is_compiling() or type(tensor) not in (Tensor, torch.nn.Parameter)
+    """Whether work must go through the dispatcher, for a tracer or for a subclass such as a fake tensor.
+
+    A tracer of real tensors, such as make_fx, would otherwise record an empty output and no kernel.
+    """
+    return (
+        torch.compiler.is_compiling()
+        or type(tensor) not in (Tensor, torch.nn.Parameter)
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._is_tracing()
+    )
+
+
+def needs_derivative(*tensors: Tensor) -> bool:
+    """Whether autograd follows any of these, in reverse or in forward mode."""
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor.requires_grad:
+                return True
+    return forward_ad._current_level >= 0 and any(forward_ad.unpack_dual(x).tangent is not None for x in tensors)
+
+
+def require_tensors(**given: object) -> None:
+    """Names an argument of another type, such as a list or a NumPy array."""
+    for name, value in given.items():
+        if not isinstance(value, Tensor):
+            raise TypeError(f"{name} must be a torch.Tensor, not {type(value).__name__}")
+
+
+def autocast_dtype(tensor: Tensor) -> torch.dtype | None:
+    """None if autocast is off for the tensor's device."""
+    kind = "cuda" if tensor.is_cuda else "cpu"
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
+
+
+def read_scale(scale: float | None) -> float:
+    """The `scale` argument, or 0 for the default."""
+    if scale is None:
+        return 0.0
+    if isinstance(scale, Tensor):
+        raise TypeError("scale must be a number; for one that is learned, multiply q by it and give scale=1")
+    if not 0 < scale < math.inf:
+        raise ValueError(f"scale is {scale}, but must be positive and finite")
+    return scale
 
 
 def extents(tensor: Tensor, head_first: bool) -> tuple[int, int, int, int]:
@@ -81,6 +124,8 @@ def new_lse(like: Tensor) -> Tensor:
 
 def require_device(name: str, tensor: Tensor, device: torch.device) -> None:
     """Kernels take bare addresses, so nothing else would notice a tensor on another device."""
+    if not isinstance(tensor, Tensor):
+        require_tensors(**{name: tensor})
     if tensor.device != device:
         raise ValueError(f"{name} is on '{tensor.device}', but must be on '{device}'")
 

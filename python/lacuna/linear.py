@@ -1,7 +1,6 @@
 """Linear layers: recurrences with a state of fixed size, and attention over compressed keys."""
 
 import functools
-import math
 from collections.abc import Mapping
 from ctypes import Array
 from typing import Any, NamedTuple
@@ -16,14 +15,18 @@ from lacuna._pattern import PatternLike, bind
 from lacuna._scripts import Script, Value, load_script
 from lacuna._tensors import (
     Layout,
+    autocast_dtype,
     describe,
     describe_lse,
     extents,
     has_usable_rows,
     is_head_first,
     is_traced,
+    needs_derivative,
     new_rows,
+    read_scale,
     require_device,
+    require_tensors,
     with_usable_rows,
 )
 
@@ -205,13 +208,17 @@ def read_arguments(
 ) -> tuple[str, str, Operands, Options]:
     """Sorts the arguments of `linear_attention`."""
     source, parameters, weights = bind(layer, arguments, inputs)
-    if scale is not None and not 0 < scale < math.inf:
-        raise ValueError(f"scale is {scale}, but must be positive and finite")
+    optional = {"gate": gate, "out_gate": out_gate, "state": state, "offsets": offsets, "lengths": lengths}
+    require_tensors(q=q, k=k, v=v, **{name: value for name, value in optional.items() if value is not None})
+    if dtype := autocast_dtype(q):
+        q, k, v = q.to(dtype), k.to(dtype), v.to(dtype)
+        out_gate = None if out_gate is None else out_gate.to(dtype)
+        gate = gate if gate is None or gate.dtype in (dtype, torch.float32) else gate.float()
     if out_dtype not in (None, torch.float32, q.dtype):
         raise TypeError(f"out_dtype is {out_dtype}, but must be torch.float32 or that of q")
     flags = (c.FLOAT32_OUT if out_dtype is torch.float32 else 0) | (c.PINNED if batch_invariant else 0)
     operands = Operands(q, k, v, gate, out_gate, state, offsets, lengths, weights)
-    return source, parameters, operands, Options(is_head_first(layout), scale or 0.0, flags)
+    return source, parameters, operands, Options(is_head_first(layout), read_scale(scale), flags)
 
 
 def linear_attention(
@@ -245,7 +252,7 @@ def linear_attention(
     """
     source, parameters, operands, options = read_arguments(q, k, v, layer, **arguments)
     *tensors, weights = operands
-    if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in (*tensors, *weights.values())):
+    if needs_derivative(*[x for x in tensors if x is not None], *weights.values()):
         raise NotImplementedError(
             "linear layers have no gradients; call this under torch.no_grad(), or detach its inputs"
         )

@@ -112,6 +112,13 @@ def check_dropout():
     assert_close(ring.gather(out, 2), expected)
 
 
+def check_a_second_derivative_is_an_error():
+    q, k, v = (ring.shard(x, 2) for x in qkv(2, 37, grad=True))
+    (of_k,) = torch.autograd.grad(lacuna.ring_attention(q, k, v, SLIDING).sum(), k, create_graph=True)
+    with pytest.raises(NotImplementedError, match="no second derivative"):
+        torch.autograd.grad(of_k.sum(), q)
+
+
 def check_positions():
     for sharding in ("contiguous", "zigzag", "striped"):
         for tokens in (1, 11):

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import lacuna
 from support import DIM, HEADS, KV_HEADS, SLIDING, WINDOW, assert_close, gradients, integers, qkv, random, reference
@@ -28,6 +29,11 @@ def test_training_with_inputs_and_dynamic_lengths():
             actual, expected = traced(*leaves), layer(*leaves)
         assert all(map(torch.equal, actual, expected))
         assert_close(gradients(actual, leaves), gradients(expected, leaves))
+
+
+def test_a_trace_of_real_tensors_holds_the_kernel():
+    graph, tensors = make_fx(lambda q, k, v: lacuna.attention(q, k, v, SLIDING))(*qkv()), qkv()
+    assert_close(graph(*tensors), reference(*tensors)[0])
 
 
 def test_a_parameter_that_changes_is_compiled_in():

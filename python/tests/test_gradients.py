@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 import lacuna
@@ -40,6 +41,41 @@ def test_sink_logits_get_a_gradient_and_other_inputs_refuse_one():
     sloped = "local slopes = input.floats('slopes') return { score = function(s, q, k, h) return s * slopes[h] end }"
     with pytest.raises(ValueError, match="'slopes' requires a gradient"):
         lacuna.attention(q, k, v, sloped, slopes=sinks)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x.permute(2, 0, 1, 3).contiguous().permute(1, 2, 0, 3),
+        lambda x: x[:1].expand_as(x),
+        lambda x: x[:, :1].expand_as(x),
+        lambda x: x[:, :, ::2],
+        lambda x: x[:0],
+        lambda x: x[:, :, :0],
+    ],
+    ids=["tokens first", "shared by the batch", "shared by the heads", "every other token", "no batch", "no tokens"],
+)
+def test_views_of_any_strides(view):
+    leaves = qkv(grad=True)
+    q, k, v = map(view, leaves)
+    actual, expected = lacuna.attention(q, k, v, SLIDING), reference(q, k, v)[0]
+    assert_close([actual, *gradients(actual, leaves)], [expected, *gradients(expected, leaves)], tolerance=1e-2)
+
+
+def test_a_gradient_penalty_is_an_error_and_never_a_wrong_gradient():
+    """The first derivative depends on `gain` through attention, and also beside it."""
+    q, k, v = qkv(grad=True)
+    gain = random(DIM, grad=True)
+    (of_q,) = torch.autograd.grad(lacuna.attention(q * gain, k, v, SLIDING).sum(), q, create_graph=True)
+    assert_close(of_q, torch.autograd.grad(reference(q * gain, k, v)[0].sum(), q)[0], tolerance=1e-2)
+    with pytest.raises(NotImplementedError, match="no second derivative"):
+        torch.autograd.grad(of_q.square().sum(), gain)
+
+
+def test_a_forward_mode_tangent_is_refused_and_never_dropped():
+    q, k, v = qkv()
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+        lacuna.attention(q, k, forward_ad.make_dual(v, v), SLIDING)
 
 
 def test_deterministic_mode_follows_pytorch():

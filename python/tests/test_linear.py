@@ -202,6 +202,14 @@ def test_tuning_stores_a_choice():
     assert trials[0].failure is None
 
 
+def test_autocast_casts_float32():
+    rows, rest = make("retnet", 1, 4)
+    expected = run("retnet", rows, rest)
+    with torch.autocast(DEVICE, DTYPE):
+        actual = run("retnet", {name: x.float() for name, x in rows.items()}, rest)
+    torch.testing.assert_close(actual, expected, atol=0, rtol=0)
+
+
 def test_asking_for_gradients_is_an_error():
     rows, rest = make("retnet", 1, 4)
     with pytest.raises(lacuna.LacunaError, match="no gradients"):

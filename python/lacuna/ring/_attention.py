@@ -7,6 +7,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from lacuna import _structs as c
+from lacuna._autograd import first_derivatives
 from lacuna._kernels import Results
 from lacuna._pattern import PatternLike
 from lacuna._tensors import with_usable_rows
@@ -30,12 +31,12 @@ class RingFunction(torch.autograd.Function):
         return out, lse
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad_out: Tensor | None, grad_lse: Tensor | None) -> tuple[Tensor | None, ...]:
         out, lse, q, k, v, *inputs = ctx.saved_tensors
         job, out = ctx.job, out.to(q.dtype)
         grad_out = torch.zeros_like(out) if grad_out is None else with_usable_rows(grad_out.to(q.dtype))
-        gradients = _passes.backward(job, q, k, v, Results(out, lse, grad_out, grad_lse))
+        results = Results(out, lse, grad_out, grad_lse)
+        gradients = first_derivatives(lambda: _passes.backward(job, q, k, v, results), results)
         of_inputs = [
             gradients[3].to(x.dtype) if name == job.script.sinks else None
             for name, x in zip(job.inputs, inputs, strict=True)
