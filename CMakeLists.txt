@@ -17,14 +17,13 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${LACUNA_WERROR}>:-Werror>)
-# The public headers lie side by side once they are installed, so one finds the other by its bare name.
 include_directories(${PROJECT_SOURCE_DIR})
-add_compile_options(-idirafter${PROJECT_SOURCE_DIR}/runtime -idirafter${PROJECT_SOURCE_DIR}/gen)
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Helpers.cmake)
 
+add_subdirectory(common)
 add_subdirectory(runtime)
 add_subdirectory(gen)
 add_subdirectory(tuner)

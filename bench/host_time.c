@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 #include "tuner/mirror.h"
 #include "tuner/timing.h"
 

@@ -1,7 +1,7 @@
 /* lacuna build: compiles and stores kernels, with no GPU. */
 #include "cli/campaign.h"
 #include "cli/command.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 static lacuna_status build(lc_campaign *campaign, const lc_job *job, cJSON *result, lacuna_error *err) {
     const int arch = lc_job_arch(job);

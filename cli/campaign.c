@@ -5,7 +5,7 @@
 #include <stb_ds.h>
 #include <unistd.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 static volatile sig_atomic_t asked_to_stop;
 

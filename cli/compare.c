@@ -6,7 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/comparison.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 enum { MOST_CONTENDERS = 16, SHORTEST_DEFAULT = 1 << 10, LONGEST_DEFAULT = 128 << 10 };
 

@@ -6,7 +6,7 @@
 #include "cli/command.h"
 #include "cli/files.h"
 #include "cli/print.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 enum { ANY_NUMBER = INT_MAX };
 

@@ -2,7 +2,7 @@
 #include "cli/command.h"
 #include "cli/files.h"
 #include "cli/problems.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 static lacuna_status emit(const lc_options *options, const lc_job *job, lacuna_error *err) {
     char *source;

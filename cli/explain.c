@@ -3,7 +3,7 @@
 #include "cli/print.h"
 #include "cli/problems.h"
 #include "cli/ring.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 static void print_pass(const cJSON *pass, int number) {
     printf("\nPass %d: %s\n", number, lc_json_text(pass, "queries"));

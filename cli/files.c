@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 lacuna_status lc_read_whole_file(const char *path, size_t limit, char **bytes, size_t *size, lacuna_error *err) {
     *bytes = NULL;

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "runtime/lacuna.h"
+#include "include/lacuna.h"
 
 /* Far above any real config, job file or list of choices. */
 enum { LC_MAX_TEXT_BYTES = 64 << 20 };

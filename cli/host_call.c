@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/half.h"
-#include "runtime/error.h"
+#include "common/error.h"
+#include "common/half.h"
 
 /* Zeroed, and aligned as malloc aligns, which is enough for a kernel's rows. */
 static void *allocate(lc_host_call *host, const lc_array *array) {

@@ -1,7 +1,7 @@
 /* A pattern's per-call inputs for `lacuna run`, each from the tensor of its name. */
 #include "cli/host_call.h"
 #include "cli/print.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 /* A tensor has the last of its kind's axes. Without a batch or head axis, or with one of size 1, it is shared. */
 typedef enum { BATCH, HEAD, ROW, COLUMN, AXIS_COUNT } input_axis;

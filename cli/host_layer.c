@@ -3,7 +3,7 @@
 
 #include "cli/host_call.h"
 #include "cli/print.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 bool lc_has_state(const lacuna_pattern *pattern) {
     lacuna_layer_details layer;

@@ -6,8 +6,8 @@
 
 #include "cli/files.h"
 #include "cli/problems.h"
-#include "gen/model/json_text.h"
-#include "runtime/error.h"
+#include "common/error.h"
+#include "common/json_text.h"
 
 #define JOB_OPTIONS (LC_TAKES_PROBLEM | LC_TAKES(ARCH) | LC_TAKES(MODEL) | LC_TAKES(TENSOR_PARALLEL))
 

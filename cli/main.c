@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 enum { EXIT_INTERRUPTED = 128 + SIGINT };
 

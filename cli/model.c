@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "cli/print.h"
 #include "cli/problems.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 /* For all heads and sequences. */
 typedef struct {

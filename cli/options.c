@@ -6,12 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/error.h"
-
-const char *const lc_dtype_words[] = {[LACUNA_BF16] = "bf16", [LACUNA_FP16] = "fp16", NULL};
-const char *const lc_operation_words[] = {
-    [LACUNA_ATTENTION] = "attention", [LACUNA_BACKWARD] = "backward", [LACUNA_MERGE] = "merge",
-    [LACUNA_APPEND] = "append",       [LACUNA_LINEAR] = "linear",     NULL};
+#include "common/error.h"
 
 typedef enum { FLAG, BIT, TEXT, TEXTS, SETTING, INDEX, SIZE, SIZES, ARCHS, REAL, WORD } value_kind;
 
@@ -35,10 +30,10 @@ static const option_row rows[LC_OPTION_COUNT] = {
     [LC_OPTION_KV_HEADS] = {"kv-heads", "N", SIZE, AT(kv_heads), "Key and value heads (default: heads)"},
     [LC_OPTION_DIM] = {"dim", "N", SIZE, AT(dim), "Size of a head (default 128)"},
     [LC_OPTION_VALUE_DIM] = {"value-dim", "N", SIZE, AT(value_dim), "Size of a head's values (default: dim)"},
-    [LC_OPTION_DTYPE] = {"dtype", "TYPE", WORD, AT(dtype), "bf16 (default) or fp16", .words = lc_dtype_words},
+    [LC_OPTION_DTYPE] = {"dtype", "TYPE", WORD, AT(dtype), "bf16 (default) or fp16", .words = lc_dtype_names},
     [LC_OPTION_OPERATION] = {"operation", "NAME", WORD, AT(operation),
                              "attention (default), backward, linear, or merge or append, which take no pattern",
-                             .words = lc_operation_words},
+                             .words = lc_operation_names},
     [LC_OPTION_BACKWARD] = {"backward", NULL, FLAG, AT(backward), "Short for --operation backward"},
     [LC_OPTION_PAGE_SIZE] = {"page-size", "N", INDEX, AT(page_size),
                              "Tokens in a page of the cache (default 0: no pages)"},

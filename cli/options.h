@@ -2,8 +2,9 @@
 #ifndef LC_OPTIONS_H
 #define LC_OPTIONS_H
 
+#include "common/words.h"
+#include "include/lacuna_compiler.h"
 #include <argp.h>
-#include <lacuna_compiler.h>
 
 typedef enum {
     LC_OPTION_SET,
@@ -110,9 +111,6 @@ lacuna_status lc_refuse_options(const lc_options *options, uint64_t set, const c
 
 /* Reads a whole number such as 4096, 32k or 1m from the first `length` characters. */
 bool lc_parse_size(const char *text, size_t length, int64_t *size);
-
-/* The words of --dtype and --operation, by value. */
-extern const char *const lc_dtype_words[], *const lc_operation_words[];
 
 /* Calls `visit` with the name of each bit of lacuna_problem.options that is set. */
 void lc_visit_problem_options(uint32_t bits, void (*visit)(const char *name, void *context), void *context);

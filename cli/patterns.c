@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "cli/print.h"
 #include "cli/problems.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 /* A script's first line is a comment that says what it is. */
 static lc_phrase summary_of(const char *script) {

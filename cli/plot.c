@@ -3,7 +3,7 @@
 
 #include "cli/comparison.h"
 #include "cli/files.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 /* In pixels. A panel's margins hold its title and the labels of its axes. */
 enum { WIDTH = 260, HEIGHT = 220, LEFT = 84, RIGHT = 24, TOP = 40, BOTTOM = 48, LEGEND_LINE = 18, PANELS_ACROSS = 3 };

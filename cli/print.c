@@ -74,9 +74,9 @@ lc_phrase lc_say_kernel(const lacuna_problem *problem) {
     lc_phrase phrase = lc_say("%d/%d heads of %d", problem->heads, problem->kv_heads, problem->dim);
     if (problem->value_dim && problem->value_dim != problem->dim)
         append_word(lc_say("values of %d", problem->value_dim).text, &phrase);
-    append_word(lc_dtype_words[problem->dtype], &phrase);
+    append_word(lc_dtype_names[problem->dtype], &phrase);
     if (problem->operation != LACUNA_ATTENTION)
-        append_word(lc_operation_words[problem->operation], &phrase);
+        append_word(lc_operation_names[problem->operation], &phrase);
     if (problem->page_size)
         append_word(lc_say("pages of %d", problem->page_size).text, &phrase);
     lc_visit_problem_options(problem->options, append_word, &phrase);
@@ -155,7 +155,7 @@ static void append_string(const char *text, void *array) { cJSON_AddItemToArray(
 void lc_json_add_problem(cJSON *object, const lacuna_problem *problem) {
     cJSON_AddStringToObject(object, "pattern", problem->pattern ? problem->pattern : "");
     cJSON_AddStringToObject(object, "parameters", problem->parameters ? problem->parameters : "");
-    cJSON_AddStringToObject(object, "operation", lc_operation_words[problem->operation]);
+    cJSON_AddStringToObject(object, "operation", lc_operation_names[problem->operation]);
     cJSON_AddNumberToObject(object, "batch", problem->batch);
     cJSON_AddNumberToObject(object, "queries", problem->q_len);
     cJSON_AddNumberToObject(object, "tokens", problem->k_len);
@@ -163,7 +163,7 @@ void lc_json_add_problem(cJSON *object, const lacuna_problem *problem) {
     cJSON_AddNumberToObject(object, "kv_heads", problem->kv_heads);
     cJSON_AddNumberToObject(object, "dim", problem->dim);
     cJSON_AddNumberToObject(object, "value_dim", problem->value_dim ? problem->value_dim : problem->dim);
-    cJSON_AddStringToObject(object, "dtype", lc_dtype_words[problem->dtype]);
+    cJSON_AddStringToObject(object, "dtype", lc_dtype_names[problem->dtype]);
     cJSON_AddNumberToObject(object, "page_size", problem->page_size);
     lc_visit_problem_options(problem->options, append_string, cJSON_AddArrayToObject(object, "options"));
 }

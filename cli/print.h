@@ -2,8 +2,8 @@
 #ifndef LC_PRINT_H
 #define LC_PRINT_H
 
+#include "include/lacuna_compiler.h"
 #include <cJSON.h>
-#include <lacuna_compiler.h>
 
 /* Returned by value, so that several can stand in one printf. */
 typedef struct {

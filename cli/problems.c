@@ -9,7 +9,7 @@
 
 #include "cli/files.h"
 #include "cli/print.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 enum { DEFAULT_TOKENS = 8192, DEFAULT_HEADS = 32, DEFAULT_DIM = 128, DEFAULT_ARCH = 90, MAX_JOBS = 4096 };
 
@@ -155,7 +155,7 @@ static lacuna_status list_pattern_jobs(const lc_options *options, lc_job_list *l
     if (job.problem.operation == LACUNA_MERGE || job.problem.operation == LACUNA_APPEND) {
         if (options->argument_count || options->settings.count)
             return lc_fail(err, LACUNA_INVALID, "--operation %s takes no pattern",
-                           lc_operation_words[job.problem.operation]);
+                           lc_operation_names[job.problem.operation]);
         return add_sizes(options, &job, list, err);
     }
     if (!options->argument_count)

@@ -2,7 +2,7 @@
 #include "cli/ring.h"
 
 #include "cli/print.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 static lc_phrase say_count(const cJSON *object, const char *key) {
     return lc_say_count((int64_t)lc_json_number(object, key));

@@ -6,7 +6,7 @@
 #include "cli/host_call.h"
 #include "cli/print.h"
 #include "cli/problems.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 enum { CHECKED_ROWS = 256 };
 

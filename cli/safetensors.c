@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "cli/files.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100 << 20 };
 

@@ -2,7 +2,7 @@
 #ifndef LC_SAFETENSORS_H
 #define LC_SAFETENSORS_H
 
-#include "runtime/lacuna.h"
+#include "include/lacuna.h"
 
 typedef enum {
     LC_ELEMENT_BOOL,

@@ -9,7 +9,7 @@
 #include "cli/files.h"
 #include "cli/print.h"
 #include "cli/problems.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 enum { DEFAULT_PIXELS = 512, MOST_PIXELS = 4096, TERMINAL_COLUMNS = 64 };
 

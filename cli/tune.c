@@ -3,7 +3,7 @@
 
 #include "cli/campaign.h"
 #include "cli/command.h"
-#include "runtime/error.h"
+#include "common/error.h"
 
 enum { LEADERS = 8 };
 

@@ -1,7 +1,7 @@
 # Script: writes OUTPUT, a C file that holds each of FILES (separated by commas, relative to ROOT) as a string.
 string(REPLACE "," ";" FILES "${FILES}")
 list(SORT FILES)
-set(text "#include \"gen/embedded.h\"\n\nconst lc_embedded_file lc_embedded_files[] = {\n")
+set(text "#include \"gen/embedded/embedded.h\"\n\nconst lc_embedded_file lc_embedded_files[] = {\n")
 foreach(path IN LISTS FILES)
   file(READ ${ROOT}/${path} bytes HEX)
   string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")

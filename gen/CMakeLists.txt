@@ -1,6 +1,6 @@
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/templates/*.cu
      ${PROJECT_SOURCE_DIR}/templates/*.cuh ${PROJECT_SOURCE_DIR}/templates/*.h ${PROJECT_SOURCE_DIR}/patterns/*.lua)
-list(APPEND embedded runtime/lacuna_call.h runtime/params.h)
+list(APPEND embedded include/lacuna_call.h runtime/params.h)
 list(JOIN embedded "," embedded_argument)
 list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/)
 add_custom_command(

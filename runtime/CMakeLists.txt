@@ -1,5 +1,5 @@
 # Stored kernels are tied to the layout of their parameter. Its name is a hash of the two headers, less their comments.
-set(layout_headers ${CMAKE_CURRENT_SOURCE_DIR}/lacuna_call.h ${CMAKE_CURRENT_SOURCE_DIR}/params.h)
+set(layout_headers ${PROJECT_SOURCE_DIR}/include/lacuna_call.h ${CMAKE_CURRENT_SOURCE_DIR}/params.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${layout_headers})
 foreach(header IN LISTS layout_headers)
   file(READ ${header} text)
@@ -11,7 +11,7 @@ set_property(SOURCE plan.c PROPERTY COMPILE_DEFINITIONS LC_VERSION="${PROJECT_VE
 
 add_library(lacuna_runtime_objects STATIC)
 lacuna_add_sources(lacuna_runtime_objects)
-target_link_libraries(lacuna_runtime_objects PUBLIC PkgConfig::SQLITE PkgConfig::CJSON PkgConfig::XXHASH PkgConfig::ZSTD
-                      CUDA::headers Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(lacuna_runtime_objects PUBLIC lacuna_common PkgConfig::SQLITE PkgConfig::XXHASH PkgConfig::ZSTD
+                      CUDA::headers Threads::Threads ${CMAKE_DL_LIBS})
 
 lacuna_add_shared_library(lacuna lacuna lacuna_runtime_objects)

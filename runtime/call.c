@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 #define REQUIRE(condition, ...)                                                                                        \
     do {                                                                                                               \

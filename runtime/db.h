@@ -4,8 +4,8 @@
 
 #include <sqlite3.h>
 
+#include "include/lacuna.h"
 #include "runtime/hash.h"
-#include "runtime/lacuna.h"
 
 enum { LC_DB_APPLICATION_ID = 0x4c61636e /* "Lacn" */, LC_DB_VERSION = 1, LC_MAX_CUBIN_BYTES = 1 << 28 };
 

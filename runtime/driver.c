@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 #define DRIVER_ROW(field, symbol, version) {#symbol, version, offsetof(lc_driver, field)},
 

@@ -5,7 +5,7 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
-#include "runtime/lacuna.h"
+#include "include/lacuna.h"
 
 /* Field, symbol, and the version that fixes the symbol's signature. */
 #define LC_DRIVER_FUNCTIONS(X)                                                                                         \

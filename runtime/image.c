@@ -5,7 +5,7 @@
 #include <string.h>
 #include <zstd.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 lc_hash lc_seal(lc_hash key, const void *data, size_t bytes) {
     lc_hash content = lc_hash_of(data, bytes);

@@ -4,7 +4,7 @@
 
 #include <cJSON.h>
 
-#include "runtime/lacuna.h"
+#include "include/lacuna.h"
 
 typedef enum {
     LC_JSON_INTEGER, /* of 4 or 8 bytes, from least to most */

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 #include "runtime/json.h"
 
 #define WIDE ((int64_t)1 << 48) /* prints exactly as a JSON number */

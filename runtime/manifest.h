@@ -2,8 +2,8 @@
 #ifndef LC_MANIFEST_H
 #define LC_MANIFEST_H
 
+#include "include/lacuna.h"
 #include "runtime/hash.h"
-#include "runtime/lacuna.h"
 #include "runtime/params.h"
 
 enum { LC_MAX_LAUNCHES = 72, LC_MAX_UNITS = 32, LC_MAX_PRECONDITIONS = 16, LC_NAME_BYTES = LACUNA_NAME_BYTES };

@@ -2,7 +2,7 @@
 #ifndef LC_PARAMS_H
 #define LC_PARAMS_H
 
-#include "runtime/lacuna_call.h"
+#include "include/lacuna_call.h"
 
 enum { LC_MAX_REGIONS = 32, LC_MAX_MAPS = 9 };
 

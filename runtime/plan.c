@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 static const char *const origin_texts[] = {
     [LACUNA_THIS_SIZE] = "this GPU and size",

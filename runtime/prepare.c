@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 #include "runtime/names.h"
 #include "runtime/plan.h"
 #include "runtime/problem.h"

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 enum {
     MAX_HEADS = 1 << 16,
@@ -14,9 +14,6 @@ enum {
     KNOWN_OPTIONS = 2 * LACUNA_FLOAT32_GATE - 1
 };
 
-const char *const lc_operation_names[] = {"attention", "backward", "merge", "append", "linear", NULL};
-const char *const lc_dtype_names[] = {"bf16", "fp16", NULL};
-
 bool lc_takes_pattern(lacuna_operation operation) { return operation != LACUNA_MERGE && operation != LACUNA_APPEND; }
 
 static lacuna_status check_ranges(const lacuna_problem *problem, lacuna_error *err) {
@@ -25,8 +22,8 @@ static lacuna_status check_ranges(const lacuna_problem *problem, lacuna_error *e
         const char *name;
         int64_t value, least, most;
     } ranges[] = {
-        {"operation", problem->operation, 0, LC_COUNT(lc_operation_names) - 2},
-        {"dtype", problem->dtype, 0, LC_COUNT(lc_dtype_names) - 2},
+        {"operation", problem->operation, 0, LC_OPERATIONS - 1},
+        {"dtype", problem->dtype, 0, LC_DTYPES - 1},
         {"options", problem->options, 0, KNOWN_OPTIONS},
         {"heads", problem->heads, 1, MAX_HEADS},
         {"kv_heads", problem->kv_heads, 1, MAX_HEADS},

@@ -2,10 +2,8 @@
 #ifndef LC_PROBLEM_H
 #define LC_PROBLEM_H
 
+#include "common/words.h"
 #include "runtime/manifest.h"
-
-/* By the enum's value; each ends with NULL. */
-extern const char *const lc_operation_names[], *const lc_dtype_names[];
 
 bool lc_takes_pattern(lacuna_operation operation);
 

@@ -1,7 +1,7 @@
 /* What a cache must hold, given a pattern's retention. */
 #include <sys/param.h>
 
-#include "runtime/lacuna.h"
+#include "include/lacuna.h"
 
 lacuna_range lacuna_dead_keys(const lacuna_retention *retention, int32_t next_query) {
     int32_t oldest = MAX(next_query, retention->back) - retention->back;

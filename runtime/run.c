@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/error.h"
 #include "runtime/call.h"
-#include "runtime/error.h"
 #include "runtime/plan.h"
 
 enum { REGION_ALIGNMENT = 256, SWIZZLED_BASE_ALIGNMENT = 128, MAP_RANK = 5 };

@@ -1,7 +1,7 @@
 /* The tensors of each operation. */
 #include "runtime/tensors.h"
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 typedef enum { QUERIES, KEYS, CACHE /* keys, which may be paged and FP8 */, STATE_ROWS } token_axis;
 typedef enum { HEADS, KV_HEADS } head_axis;

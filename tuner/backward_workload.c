@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "gen/reference.h"
-#include "runtime/error.h"
+#include "common/error.h"
+#include "gen/reference/reference.h"
 #include "tuner/workload.h"
 
 enum { MOST_EXACT_PAIRS = 1 << 24 };

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 enum { MOST_TRIES_FOR_DEFAULT = 4 };
 

@@ -1,8 +1,8 @@
 /* Finding the host memory that a call reaches. */
 #include <stdlib.h>
 
+#include "common/error.h"
 #include "runtime/call.h"
-#include "runtime/error.h"
 #include "tuner/mirror.h"
 
 typedef struct {

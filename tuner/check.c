@@ -2,10 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gen/half.h"
-#include "gen/linear/reference.h"
-#include "gen/reference.h"
-#include "runtime/error.h"
+#include "common/error.h"
+#include "common/half.h"
+#include "gen/reference/layer.h"
+#include "gen/reference/reference.h"
 #include "runtime/problem.h"
 #include "runtime/tensors.h"
 #include "tuner/workload.h"

@@ -5,8 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/linear/layer.h"
-#include "runtime/error.h"
+#include "common/error.h"
 #include "runtime/problem.h"
 #include "tuner/installed.h"
 
@@ -74,20 +73,6 @@ lacuna_status lc_need_nvrtc(lacuna_compiler *compiler, lacuna_error *err) {
 lacuna_status lc_interrupted(lacuna_error *err) {
     return lc_fail(err, LACUNA_INTERRUPTED,
                    "stopped; what was finished is stored, and the next run resumes from there");
-}
-
-lacuna_status lc_problem_of(const lc_pattern *pattern, const lacuna_problem *problem, lacuna_problem *out,
-                            lacuna_error *err) {
-    if (!problem)
-        return lc_fail(err, LACUNA_INVALID, "the problem is NULL");
-    *out = *problem;
-    out->pattern = pattern ? pattern->name : NULL;
-    out->parameters = pattern ? pattern->parameters : NULL;
-    LC_TRY(lc_check_layer_problem(pattern, out, err));
-    LC_TRY(lc_problem_complete(out, err));
-    if (!pattern && lc_takes_pattern(out->operation))
-        return lc_fail(err, LACUNA_INVALID, "the operation '%s' needs a pattern", lc_operation_names[out->operation]);
-    return LACUNA_OK;
 }
 
 lacuna_status lc_task_for_arch(lacuna_compiler *compiler, const lc_pattern *pattern, const lacuna_problem *problem,

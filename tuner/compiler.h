@@ -2,8 +2,8 @@
 #ifndef LC_COMPILER_H
 #define LC_COMPILER_H
 
-#include "gen/variant.h"
-#include "tuner/lacuna_compiler.h"
+#include "gen/generate.h"
+#include "include/lacuna_compiler.h"
 #include "tuner/nvrtc.h"
 #include "tuner/store.h"
 
@@ -16,10 +16,6 @@ struct lacuna_compiler {
 };
 
 lacuna_status lc_need_nvrtc(lacuna_compiler *compiler, lacuna_error *err);
-
-/* Completes a caller's problem, with the pattern's own name and parameters. */
-lacuna_status lc_problem_of(const lc_pattern *pattern, const lacuna_problem *problem, lacuna_problem *out,
-                            lacuna_error *err);
 
 /* Fails with LACUNA_INTERRUPTED. */
 lacuna_status lc_interrupted(lacuna_error *err);

@@ -2,7 +2,7 @@
 #ifndef LC_ENTRIES_H
 #define LC_ENTRIES_H
 
-#include "tuner/lacuna_compiler.h"
+#include "include/lacuna_compiler.h"
 #include "tuner/store.h"
 
 /* Opens the database and visits the selected entries. Naming a GPU model also selects its architecture's unmeasured

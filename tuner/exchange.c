@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/error.h"
 #include "runtime/driver.h"
-#include "runtime/error.h"
 #include "runtime/json.h"
 #include "runtime/problem.h"
 #include "tuner/entries.h"

@@ -1,5 +1,5 @@
 /* Timing the plan that a problem gets today, with no search. */
-#include "runtime/error.h"
+#include "common/error.h"
 #include "tuner/build.h"
 #include "tuner/worker.h"
 

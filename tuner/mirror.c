@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "runtime/error.h"
-#include "tuner/lacuna_compiler.h"
+#include "common/error.h"
+#include "include/lacuna_compiler.h"
 
 enum { GUARD_BYTES = 4096, POISON = 0xff /* NaN in every float format */, GUARD_FILL = 0xfe };
 

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 #define NVRTC_FUNCTIONS(X)                                                                                             \
     X(nvrtcVersion)                                                                                                    \

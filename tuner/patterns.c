@@ -3,12 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/embedded.h"
-#include "gen/linear/reference.h"
-#include "gen/reference.h"
-#include "gen/retention.h"
+#include "common/error.h"
+#include "gen/attention/attention.h"
+#include "gen/embedded/embedded.h"
+#include "gen/lower/retention.h"
+#include "gen/reference/layer.h"
+#include "gen/reference/reference.h"
 #include "runtime/call.h"
-#include "runtime/error.h"
 #include "runtime/problem.h"
 #include "tuner/build.h"
 #include "tuner/mirror.h"

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 #include "runtime/plan.h"
 #include "runtime/problem.h"
 #include "tuner/build.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 #include "tuner/store.h"
 
 /* Every key is a hash of content, so that rows from different machines merge without renumbering. The journal stays in

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 #include "runtime/problem.h"
 #include "tuner/entries.h"
 

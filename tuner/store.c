@@ -5,7 +5,7 @@
 #include <string.h>
 #include <zstd.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 #include "runtime/problem.h"
 
 enum { COMPRESSION_LEVEL = 9 };

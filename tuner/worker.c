@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 #include "tuner/compiler.h"
 #include "tuner/installed.h"
 

@@ -8,12 +8,11 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "gen/half.h"
-#include "gen/linear/reference.h"
-#include "gen/retention.h"
-#include "runtime/error.h"
+#include "common/error.h"
+#include "common/half.h"
+#include "gen/lower/retention.h"
+#include "gen/reference/layer.h"
 #include "runtime/tensors.h"
-#include "tuner/compiler.h"
 
 enum { PALETTE_BITS = 12, PALETTE_SIZE = 1 << PALETTE_BITS, VALUES_PER_DRAW = 64 / PALETTE_BITS, ALIGNMENT = 16 };
 

@@ -2,7 +2,7 @@
 #ifndef LC_WORKLOAD_H
 #define LC_WORKLOAD_H
 
-#include "gen/pattern.h"
+#include "gen/lua/pattern.h"
 
 typedef struct {
     const lc_pattern *pattern;

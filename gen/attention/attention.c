@@ -5,7 +5,7 @@
 #include <stb_ds.h>
 #include <string.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 static bool is_mixed(const lc_job *job) { return job->problem.options & LACUNA_MIXED_BATCH; }
 

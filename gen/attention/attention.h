@@ -3,10 +3,7 @@
 #define LC_ATTENTION_H
 
 #include "gen/lower/lower.h"
-#include "gen/operation.h"
-
-/* The value of a knob, where `knobs` is at hand. */
-#define KNOB(name) (knobs->values[LC_KNOB_##name])
+#include "gen/program/operation.h"
 
 /* In a mixed batch, sequences with at most this many queries are the short ones. */
 enum { LC_SHORT_QUERIES = 16 };
@@ -107,8 +104,6 @@ lacuna_status lc_resolve_variant(const lc_job *job, const lc_model *model, const
 
 lacuna_status lc_model_choices(const lc_job *job, const lc_model *model, lc_choices **out, lacuna_error *err);
 
-/* Returns the region's index. */
-int lc_add_region(lc_manifest *manifest, lc_formula bytes, bool cleared);
 /* Adds the launches that build a lowering's views, if it has any. */
 void lc_add_preparation(const lc_job *job, const lc_lowering *lowering, lc_program *program);
 
@@ -136,5 +131,8 @@ lacuna_status lc_attention_work(const lc_job *job, lc_useful_work *work, lacuna_
 lacuna_status lc_attention_least_work(const lc_job *job, double *flops, double *bytes, lacuna_error *err);
 lacuna_status lc_attention_program(const lc_job *job, const lc_variant *variant, lc_program *program,
                                    lacuna_error *err);
+
+extern const lc_operation lc_attention, lc_merge, lc_append;
+extern const lacuna_input_declaration lc_merge_input; /* The one input of LACUNA_MERGE, which a call may leave out. */
 
 #endif

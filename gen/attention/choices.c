@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/error.h"
 #include "gen/attention/attention.h"
 #include "gen/expr/sum.h"
-#include "runtime/error.h"
 #include "runtime/tensors.h"
 
 enum { SAMPLED_ITEMS = 12, RESAMPLED_ITEMS = 192, KEPT_FOR_A_SHAPE = 8, KEPT_FOR_A_PASS = 96 };

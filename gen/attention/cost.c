@@ -6,7 +6,7 @@
 
 #include "gen/attention/attention.h"
 
-static const double LAUNCH_US = 2.5, MEMORY_LATENCY_US = 0.8, LOADED_LATENCY_US = 1.6;
+static const double LOADED_LATENCY_US = 1.6;
 static const double SOFTMAX_FLOPS = 210;  /* what one score's softmax costs beside the products, on Hopper */
 static const double TILE_KEYS = 20;       /* a tile's fixed cost, in keys */
 static const double TEST_FLOPS = 400;     /* one atom on one element */
@@ -72,7 +72,7 @@ double lc_estimate_us(const lc_step *step, const lc_knobs *knobs, const lc_pass_
     double item_us = rows * (work.result_floats + 112) * 320 / per_us + 0.1;
     /* With too few query buffers the next item's queries arrive late, unless another block fills the gap. */
     bool waits = KNOB(Q_STAGES) <= 1 || (KNOB(Q_STAGES) == 2 && tiles_in_item < 2.5);
-    item_us += waits ? 2 * MEMORY_LATENCY_US / (resources->blocks_per_sm * resources->blocks_per_sm) : 0;
+    item_us += waits ? 2 * LC_MEMORY_LATENCY_US / (resources->blocks_per_sm * resources->blocks_per_sm) : 0;
     double busy_us = tile_flops / per_us + items * item_us + (census->items - whole_items) * 0.5;
 
     /* Memory. Each key comes from memory once, and from L2 for every tile that holds it. */
@@ -85,7 +85,7 @@ double lc_estimate_us(const lc_step *step, const lc_knobs *knobs, const lc_pass_
     double resident = fmin(items, sms * resources->blocks_per_sm);
     double in_flight = resident * (KNOB(STAGES) - (hopper ? 0.5 : 1)) * loaded / fmax(tiles, 1);
     double memory_us = fmax((distinct + traffic) / bandwidth, (loaded + traffic + added * ATOMIC_TO_READ) / l2);
-    memory_us = fmax(memory_us, (distinct * LOADED_LATENCY_US + fmax(loaded - distinct, 0) * MEMORY_LATENCY_US) /
+    memory_us = fmax(memory_us, (distinct * LOADED_LATENCY_US + fmax(loaded - distinct, 0) * LC_MEMORY_LATENCY_US) /
                                     fmax(in_flight, 1));
 
     /* Few items leave multiprocessors idle, in the last round or behind the longest item. */
@@ -94,7 +94,7 @@ double lc_estimate_us(const lc_step *step, const lc_knobs *knobs, const lc_pass_
     /* An item far longer than the others, such as a global token's, may be among the last to start. */
     double compute_us = fmax(even_us, longest_us) + fmax(longest_us - 3 * busy_us / items, 0) / 2;
     double fixed_us =
-        LAUNCH_US * (1 + (KNOB(SPLIT) > 0) + 0.6 * hopper) + 2 * MEMORY_LATENCY_US + work.other_bytes / bandwidth;
+        LC_LAUNCH_US * (1 + (KNOB(SPLIT) > 0) + 0.6 * hopper) + 2 * LC_MEMORY_LATENCY_US + work.other_bytes / bandwidth;
     /* The two overlap, though never fully. */
     return (fmax(compute_us, memory_us) + 0.1 * fmin(compute_us, memory_us) + fixed_us) *
            preference(step, knobs, facts, resources);

@@ -5,7 +5,6 @@
 
 enum {
     REGISTERS_PER_SM = 65536,
-    RESERVED_SHARED_BYTES = 1024, /* what the driver keeps of each block */
     /* Registers beyond the accumulators and the weights, as ptxas reports them for the shipped patterns. */
     HOPPER_OTHER_REGISTERS = 32,
     PORTABLE_OTHER_REGISTERS = 84,
@@ -47,12 +46,6 @@ int lc_row_table_bytes(const lc_knobs *knobs, const lc_pass_facts *facts) {
     return 96 + KNOB(ROWS) * 4 + (walkers * 8 + KNOB(ROWS) * 4) * facts->row_values;
 }
 
-static int blocks_in_shared_memory(const lc_target *target, int shared_bytes) {
-    return shared_bytes > target->shared_bytes_per_block
-               ? 0
-               : target->shared_bytes_per_sm / (shared_bytes + RESERVED_SHARED_BYTES);
-}
-
 const char *lc_fit_hopper_block(const lc_step *step, const lc_knobs *knobs, int registers, int sum_columns,
                                 lc_resources *r) {
     int groups = KNOB(ROWS) / 64 * (KNOB(ROLES) ? 2 : 1);
@@ -63,7 +56,7 @@ const char *lc_fit_hopper_block(const lc_step *step, const lc_knobs *knobs, int 
     if (groups > 3)
         return "a block has at most three warpgroups that multiply";
     r->threads = 128 * (groups + 1);
-    r->blocks_per_sm = MIN(blocks_in_shared_memory(step->job.target, r->shared_bytes), groups == 1 ? 2 : 1);
+    r->blocks_per_sm = MIN(lc_blocks_in_shared_memory(step->job.target, r->shared_bytes), groups == 1 ? 2 : 1);
     /* setmaxnreg deals out what the block got at its launch. With one consumer that is half a multiprocessor's. */
     int at_launch = REGISTERS_PER_SM / (groups == 1 ? 512 : r->threads) / 8 * 8;
     /* ptxas refuses a wgmma whose operands would not fit in those, whatever setmaxnreg adds later. */
@@ -96,7 +89,7 @@ const char *lc_fit_portable_block(const lc_step *step, const lc_knobs *knobs, in
     r->threads = 32 * KNOB(WARPS);
     int needed = registers + PORTABLE_OTHER_REGISTERS;
     int in_registers = MAX(REGISTERS_PER_SM / (r->threads * roundup(needed, 8)), 1);
-    r->blocks_per_sm = MIN(blocks_in_shared_memory(step->job.target, r->shared_bytes), in_registers);
+    r->blocks_per_sm = MIN(lc_blocks_in_shared_memory(step->job.target, r->shared_bytes), in_registers);
     r->spare_registers = MIN(REGISTERS_PER_SM / (r->threads * MAX(r->blocks_per_sm, 1)) / 8 * 8, 255) - needed;
     return NULL;
 }

@@ -4,16 +4,12 @@
 #include <sys/param.h>
 
 #include "gen/attention/attention.h"
+#include "gen/emit/emit.h"
 
 /* The portable template's blocks take items in a fixed order, so many blocks even out the work. */
 enum { PORTABLE_WAVES = 16, COMBINE_THREADS = 256 };
 
-bool lc_is_hopper(const lc_kernel *kernel) { return kernel->knobs.values[LC_KNOB_TEMPLATE] == LC_HOPPER; }
-
-int lc_add_region(lc_manifest *manifest, lc_formula bytes, bool cleared) {
-    manifest->regions[manifest->region_count] = (lc_region){bytes, cleared};
-    return manifest->region_count++;
-}
+bool lc_is_hopper(const lc_kernel *kernel) { return KNOB_OF(kernel, TEMPLATE) == LC_HOPPER; }
 
 void lc_add_preparation(const lc_job *job, const lc_lowering *lowering, lc_program *program) {
     char *text = lc_emit_preparation(lowering, program->manifest.unit_count, &program->manifest);
@@ -29,9 +25,9 @@ void lc_add_preparation(const lc_job *job, const lc_lowering *lowering, lc_progr
 lc_schedule_regions lc_add_schedule_regions(const lc_kernel *kernels, int count, int row_bytes, lc_manifest *manifest) {
     int counter_bytes = 0, partial_bytes = 0;
     for (const lc_kernel *k = kernels; k < kernels + count; k++) {
-        int rows = lc_shape_of(&k->knobs).tokens * k->knobs.values[LC_KNOB_PACK];
+        int rows = lc_shape_of(&k->knobs).tokens * KNOB_OF(k, PACK);
         counter_bytes = lc_is_hopper(k) ? 4 * count : counter_bytes;
-        partial_bytes = MAX(partial_bytes, k->knobs.values[LC_KNOB_SPLIT] * roundup(rows * row_bytes, 16));
+        partial_bytes = MAX(partial_bytes, KNOB_OF(k, SPLIT) * roundup(rows * row_bytes, 16));
     }
     int counters = lc_add_region(manifest, (lc_formula){{{counter_bytes}}}, true);
     return (lc_schedule_regions){counters,
@@ -79,7 +75,7 @@ static void emit_constants(FILE *out, const lc_kernel *k, lc_schedule_regions re
     fputs("\n// What follows from them.\n", out);
     lc_emit_constant(out, "TRANSPOSED", step->model->transposed);
     lc_emit_constant(out, "TOKENS", lc_shape_of(&k->knobs).tokens);
-    lc_emit_constant(out, "WALKERS", lc_is_hopper(k) ? 4 : k->knobs.values[LC_KNOB_WARPS]);
+    lc_emit_constant(out, "WALKERS", lc_is_hopper(k) ? 4 : KNOB_OF(k, WARPS));
     lc_emit_constant(out, "SHARED_BYTES", k->resources.shared_bytes);
     lc_emit_constant(out, "BLOCKS_PER_SM", k->resources.blocks_per_sm);
     if (lc_is_hopper(k))
@@ -89,7 +85,7 @@ static void emit_constants(FILE *out, const lc_kernel *k, lc_schedule_regions re
     lc_emit_constant(out, "LAST_PASS", step->last);
     lc_emit_constant(out, "LEAST_QUERIES", step->least_queries);
     lc_emit_constant(out, "MOST_QUERIES", step->most_queries);
-    int reach = k->knobs.values[LC_KNOB_SPLIT] && step->last ? lacuna_rolling_capacity(retention, 1) : 0;
+    int reach = KNOB_OF(k, SPLIT) && step->last ? lacuna_rolling_capacity(retention, 1) : 0;
     lc_emit_constant(out, "REACH", reach ? reach : LACUNA_MAX_LENGTH);
     lc_emit_constant(out, "COUNTER_REGION", regions.counters);
     lc_emit_constant(out, "COUNTER_INDEX", step->index);
@@ -109,29 +105,28 @@ static lc_formula most_items(const lc_kernel *k) {
 
 void lc_begin_pass(lc_unit *unit, const lc_kernel *kernel, const char *entry, lc_schedule_regions regions,
                    int row_tensors, lc_program *program) {
-    lc_launch *launch = &program->manifest.launches[program->manifest.launch_count++];
-    *launch =
-        (lc_launch){.unit = program->manifest.unit_count,
-                    .threads = kernel->resources.threads,
-                    .shared_bytes = kernel->resources.shared_bytes,
-                    .blocks_per_sm = kernel->resources.blocks_per_sm * (lc_is_hopper(kernel) ? 1 : PORTABLE_WAVES),
-                    .blocks = most_items(kernel)};
-    snprintf(launch->entry, sizeof launch->entry, "%s", entry);
+    const lc_launch block = {.unit = program->manifest.unit_count,
+                             .threads = kernel->resources.threads,
+                             .shared_bytes = kernel->resources.shared_bytes,
+                             .blocks_per_sm =
+                                 kernel->resources.blocks_per_sm * (lc_is_hopper(kernel) ? 1 : PORTABLE_WAVES),
+                             .blocks = most_items(kernel)};
+    lc_launch *launch = lc_add_launch(&program->manifest, entry, block);
     char title[LC_NAME_BYTES];
     snprintf(title, sizeof title, "one pass of %s", entry);
     lc_unit_begin(unit, &kernel->step.job, title);
     emit_constants(unit->out, kernel, regions, &program->manifest.retention);
-    fputs("\n#include \"templates/pattern.cuh\"\n\n", unit->out);
+    fputs("\n#include \"templates/pattern/pattern.cuh\"\n\n", unit->out);
     lc_emit_pass(unit->out, kernel->step.pass, lc_shape_of(&kernel->knobs));
     if (lc_is_hopper(kernel))
         emit_maps(unit->out, kernel, row_tensors, launch);
 }
 
 void lc_end_pass(lc_unit *unit, const lc_kernel *kernel, lc_program *program) {
-    int split = kernel->knobs.values[LC_KNOB_SPLIT];
-    fputs(split ? "#include \"templates/combine.cu\"\n" : "", unit->out);
+    int split = KNOB_OF(kernel, SPLIT);
+    fputs(split ? "#include \"templates/pass/combine.cu\"\n" : "", unit->out);
     int index = lc_unit_end(unit, program, kernel->step.job.target, lc_is_hopper(kernel), kernel->step.index);
     if (split)
-        program->manifest.launches[program->manifest.launch_count++] =
-            (lc_launch){index, "combine_splits", COMBINE_THREADS, .blocks_per_sm = split};
+        lc_add_launch(&program->manifest, "combine_splits",
+                      (lc_launch){index, .threads = COMBINE_THREADS, .blocks_per_sm = split});
 }

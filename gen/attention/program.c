@@ -1,7 +1,7 @@
 /* Writes a forward variant: a unit for each pass, and the manifest that launches them. */
+#include "common/error.h"
 #include "gen/attention/attention.h"
-#include "gen/retention.h"
-#include "runtime/error.h"
+#include "gen/lower/retention.h"
 
 /* The error of a result that is rounded to 16 bits after each pass grows with their number. */
 enum { MOST_ROUNDED_PASSES = 4 };
@@ -33,13 +33,13 @@ static void add_kernel(const lc_kernel *k, const regions *r, lc_program *program
     lc_emit_constant(unit.out, "RUNNING_LSE_REGION", r->running_lse);
     lc_emit_constant(unit.out, "RUNNING_OUT_REGION", r->running_out);
     if (lc_is_hopper(k)) {
-        lc_emit_product(unit.out, job->problem.dtype, (lc_product){"multiply_scores", k->knobs.values[LC_KNOB_KEYS]});
+        lc_emit_product(unit.out, job->problem.dtype, (lc_product){"multiply_scores", KNOB_OF(k, KEYS)});
         lc_emit_product(
             unit.out, job->problem.dtype,
             (lc_product){"multiply_values", job->problem.value_dim, .a_in_registers = true, .b_transposed = true});
     }
-    fprintf(unit.out, "\n#include \"templates/forward_%s.cu\"\n", lc_is_hopper(k) ? "hopper" : "portable");
-    fputs(k->knobs.values[LC_KNOB_SPLIT] ? "#include \"templates/combine_row.cuh\"\n" : "", unit.out);
+    fprintf(unit.out, "\n#include \"templates/forward/%s.cu\"\n", lc_is_hopper(k) ? "hopper" : "portable");
+    fputs(KNOB_OF(k, SPLIT) ? "#include \"templates/forward/combine_row.cuh\"\n" : "", unit.out);
     lc_end_pass(&unit, k, program);
 }
 

@@ -4,7 +4,7 @@
 #include <stb_ds.h>
 #include <string.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 static const double HOPELESS = 2; /* times the best estimate */
 

@@ -26,4 +26,6 @@ lacuna_status lc_backward_job(const lc_job *job, lc_job *out, lacuna_error *err)
 
 lacuna_status lc_backward_program(const lc_job *job, const lc_variant *variant, lc_program *program, lacuna_error *err);
 
+extern const lc_operation lc_backward;
+
 #endif

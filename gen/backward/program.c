@@ -2,8 +2,8 @@
 #include <stb_ds.h>
 #include <string.h>
 
+#include "common/error.h"
 #include "gen/backward/backward.h"
-#include "runtime/error.h"
 
 enum { ROW_THREADS = 256, ROWS_IN_BLOCK = ROW_THREADS / 8, SINK_THREADS = 1024 };
 
@@ -114,7 +114,7 @@ static void add_kernel(const lc_kernel *k, const regions *r, lc_program *program
     emit_regions(unit.out, r);
     lc_emit_constant(unit.out, "FUSED", k->step.model->fused);
     if (lc_is_hopper(k)) {
-        lc_emit_product(unit.out, p->dtype, (lc_product){"multiply_across", k->knobs.values[LC_KNOB_KEYS]});
+        lc_emit_product(unit.out, p->dtype, (lc_product){"multiply_across", KNOB_OF(k, KEYS)});
         emit_products(unit.out, p->dtype,
                       (lc_product){"multiply_along", p->dim, .a_in_registers = true, .b_transposed = true},
                       p->value_dim);
@@ -123,7 +123,7 @@ static void add_kernel(const lc_kernel *k, const regions *r, lc_program *program
                                    .b_transposed = true},
                       lc_swizzle_bytes(p->value_dim * 2) / 2);
     }
-    fprintf(unit.out, "\n#include \"templates/backward_%s.cu\"\n", lc_is_hopper(k) ? "hopper" : "portable");
+    fprintf(unit.out, "\n#include \"templates/backward/%s.cu\"\n", lc_is_hopper(k) ? "hopper" : "portable");
     lc_end_pass(&unit, k, program);
 }
 
@@ -135,16 +135,14 @@ static int add_row_unit(const backward_variant *v, const regions *r, lc_program 
     lc_emit_constant(unit.out, "SINK_INPUT", v->job.pattern->sink_input);
     lc_emit_constant(unit.out, "THREADS", ROW_THREADS);
     lc_emit_constant(unit.out, "SINK_THREADS", SINK_THREADS);
-    fputs("\n#include \"templates/backward_rows.cu\"\n", unit.out);
+    fputs("\n#include \"templates/backward/rows.cu\"\n", unit.out);
     return lc_unit_end(&unit, program, v->job.target, false, -1);
 }
 
 static void add_row_launch(lc_manifest *manifest, int unit, const char *entry, bool of_keys) {
-    lc_launch *launch = &manifest->launches[manifest->launch_count++];
     lc_size rows = of_keys ? LC_SIZE_K_ROWS : LC_SIZE_Q_ROWS, heads = of_keys ? LC_SIZE_KV_HEADS : LC_SIZE_HEADS;
-    *launch = (lc_launch){unit, .threads = ROW_THREADS, .blocks_per_sm = 32,
-                          .blocks = {{{1, {{rows, ROWS_IN_BLOCK}, {heads}}}}}};
-    snprintf(launch->entry, sizeof launch->entry, "%s", entry);
+    lc_formula blocks = {{{1, {{rows, ROWS_IN_BLOCK}, {heads}}}}};
+    lc_add_launch(manifest, entry, (lc_launch){unit, .threads = ROW_THREADS, .blocks_per_sm = 32, .blocks = blocks});
 }
 
 static void write_program(const backward_variant *v, lc_program *program) {
@@ -156,8 +154,9 @@ static void write_program(const backward_variant *v, lc_program *program) {
     int rows = add_row_unit(v, &r, program);
     add_row_launch(manifest, rows, "take_statistics", false);
     if (v->job.pattern->sink_input >= 0)
-        manifest->launches[manifest->launch_count++] = (lc_launch){
-            rows, "sum_sink_gradients", SINK_THREADS, .blocks_per_sm = 2, .blocks = {{{1, {{LC_SIZE_HEADS}}}}}};
+        lc_add_launch(
+            manifest, "sum_sink_gradients",
+            (lc_launch){rows, .threads = SINK_THREADS, .blocks_per_sm = 2, .blocks = {{{1, {{LC_SIZE_HEADS}}}}}});
     for (int i = 0; i < v->kernel_count; i++)
         add_kernel(&v->kernels[i], &r, program);
     if (is_atomic(v, false))

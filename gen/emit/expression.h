@@ -1,4 +1,5 @@
-/* Expressions as CUDA, over templates/arithmetic.cuh and templates/inputs.cuh. Inputs are read through a Context `c`.
+/* Expressions as CUDA, over templates/pattern/arithmetic.cuh and templates/pattern/inputs.cuh. Inputs are read through
+ * a Context `c`.
  */
 #ifndef LC_EMIT_EXPRESSION_H
 #define LC_EMIT_EXPRESSION_H

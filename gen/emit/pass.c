@@ -1,9 +1,9 @@
-/* A pass as the CUDA that templates/pattern.cuh specifies. */
+/* A pass as the CUDA that templates/pattern/pattern.cuh specifies. */
 #include "gen/emit/pattern.h"
 
 #include <stb_ds.h>
 
-#include "gen/operation.h"
+#include "gen/program/operation.h"
 
 static const char *const variable_names[LC_PASS_VARIABLES] = {
     [LC_Q] = "row",
@@ -130,8 +130,8 @@ void lc_emit_pass(FILE *out, const lc_pass *pass, lc_tile_shape shape) {
     bool has_score = false;
     for (int i = 0; i < pass->part_count; i++)
         has_score |= pass->parts[i].score->op != LC_VARIABLE;
-    fputs("\n#include \"templates/arithmetic.cuh\"\n#include \"templates/inputs.cuh\"\n#include "
-          "\"templates/pattern.cuh\"\n",
+    fputs("\n#include \"templates/pattern/arithmetic.cuh\"\n#include \"templates/pattern/inputs.cuh\"\n#include "
+          "\"templates/pattern/pattern.cuh\"\n",
           out);
     lc_emit_prepared_types(out, lowering);
     fprintf(out, "\n// The pattern. This pass of the lowering \"%s\" takes ", lc_lowering_name(lowering));

@@ -2,6 +2,7 @@
 #ifndef LC_EMIT_PATTERN_H
 #define LC_EMIT_PATTERN_H
 
+#include "gen/emit/emit.h"
 #include "gen/emit/expression.h"
 #include "gen/lower/parts.h"
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stb_ds.h>
 
-#include "gen/operation.h"
+#include "gen/program/operation.h"
 
 enum {
     COMPACTION_THREADS = 512,
@@ -47,7 +47,7 @@ void lc_emit_prepared_types(FILE *out, const lc_lowering *lowering) {
         const lc_prepared *prepared = &lowering->prepared[i];
         if (!lc_reads_prepared(lowering, i))
             continue;
-        fputs("#include \"templates/prepared.cuh\"\n\n", out);
+        fputs("#include \"templates/pattern/prepared.cuh\"\n\n", out);
         if (prepared->kind == LC_SORTED_LIST)
             emit_list_rows(out, lowering, i);
         fprintf(out, "typedef %s<%d, Side<%d, %d>", prepared->inverse ? "InverseList" : types[prepared->kind],
@@ -83,7 +83,7 @@ static lc_size tokens_of(const lc_lowering *lowering, const lc_prepared *prepare
     return of_queries(lowering, prepared) ? LC_SIZE_Q_ROWS : LC_SIZE_K_ROWS;
 }
 
-/* The sizes follow the layouts in templates/prepared.cuh. */
+/* The sizes follow the layouts in templates/pattern/prepared.cuh. */
 static void add_regions(const lc_lowering *lowering, const lc_prepared *prepared, lc_manifest *manifest) {
     lc_size tokens = tokens_of(lowering, prepared);
     lc_region *regions = &manifest->regions[manifest->region_count];
@@ -109,13 +109,14 @@ typedef struct {
     int unit, index;
 } kernels;
 
-/* `name` is a function of templates/prepare.cuh. */
+/* `name` is a function of templates/pattern/prepare.cuh. */
 static void add_kernel(const kernels *k, const char *name, int threads, lc_formula blocks) {
-    lc_launch *launch = &k->manifest->launches[k->manifest->launch_count++];
-    *launch =
-        (lc_launch){k->unit, .threads = threads, .blocks_per_sm = (int)lc_least(1536 / threads, 16), .blocks = blocks};
-    snprintf(launch->entry, sizeof launch->entry, "%s_%d", name, k->index);
-    fprintf(k->out, "\nKERNEL(%d, 1) %s(const __grid_constant__ lc_params params) {\n", threads, launch->entry);
+    char entry[LC_NAME_BYTES];
+    snprintf(entry, sizeof entry, "%s_%d", name, k->index);
+    int blocks_per_sm = (int)lc_least(1536 / threads, 16);
+    lc_add_launch(k->manifest, entry,
+                  (lc_launch){k->unit, .threads = threads, .blocks_per_sm = blocks_per_sm, .blocks = blocks});
+    fprintf(k->out, "\nKERNEL(%d, 1) %s(const __grid_constant__ lc_params params) {\n", threads, entry);
     fprintf(k->out, "    %s<Prepared%d, Source%d, %d>(params);\n}\n", name, k->index, k->index, threads);
 }
 
@@ -156,7 +157,7 @@ char *lc_emit_preparation(const lc_lowering *lowering, int unit, lc_manifest *ma
     size_t bytes;
     FILE *out = open_memstream(&text, &bytes);
     lc_emit_constant(out, "TRANSPOSED", lowering->transposed);
-    fputs("\n#include \"templates/arithmetic.cuh\"\n#include \"templates/prepare.cuh\"\n", out);
+    fputs("\n#include \"templates/pattern/arithmetic.cuh\"\n#include \"templates/pattern/prepare.cuh\"\n", out);
     lc_emit_prepared_types(out, lowering);
     lc_emit_tables(out, lowering->graph, arrlen(sources), sources);
     arrfree(sources);

@@ -1,11 +1,12 @@
-/* Evaluation on the host. templates/arithmetic.cuh and templates/inputs.cuh give the same answers on the device. */
+/* Evaluation on the host. templates/pattern/arithmetic.cuh and templates/pattern/inputs.cuh give the same answers on
+ * the device. */
 #include "gen/expr/graph.h"
 
 #include <math.h>
 #include <stb_ds.h>
 #include <stdlib.h>
 
-#include "templates/random.h"
+#include "templates/base/random.h"
 
 static int64_t shift_left(int64_t a, int64_t count) {
     if (count <= -64 || count >= 64)

@@ -45,8 +45,8 @@ typedef enum {
     LC_SHIFT_LEFT, /* Lua's: logical, and a negative count shifts right */
     LC_COUNT_OF,   /* 1 if a boolean holds, else 0 */
     LC_FLOOR,      /* of a float, as an integer */
-    LC_HASH,       /* lc_random_hash(a, b) of templates/random.h */
-    LC_PERMUTE,    /* lc_random_permute(index, count, key) of templates/random.h */
+    LC_HASH,       /* lc_random_hash(a, b) of templates/base/random.h */
+    LC_PERMUTE,    /* lc_random_permute(index, count, key) of templates/base/random.h */
 
     /* Booleans. Comparisons of integers become NOT_NEGATIVE and IS_ZERO, unless their difference could wrap. */
     LC_LESS,
@@ -188,6 +188,7 @@ lc_expr lc_equal(lc_graph *graph, lc_expr a, lc_expr b);
 lc_expr lc_not(lc_graph *graph, lc_expr a);
 lc_expr lc_and(lc_graph *graph, lc_expr a, lc_expr b);
 lc_expr lc_or(lc_graph *graph, lc_expr a, lc_expr b);
+lc_expr lc_visible(lc_graph *graph, lc_expr mask); /* A condition as it is; of a count, that it is above 0. */
 
 #define LC_BIT(variable) (UINT64_C(1) << (variable))
 static inline bool lc_uses(lc_expr expr, int variable) { return expr->variables >> variable & 1; }
@@ -219,6 +220,7 @@ lc_expr lc_rewrite(lc_graph *graph, lc_expr expr, lc_replacer *replace, void *da
 /* `expr` with every from[i] replaced by to[i], all at once. */
 lc_expr lc_substitute(lc_graph *graph, lc_expr expr, int count, const lc_expr *from, const lc_expr *to);
 lc_expr lc_replace(lc_graph *graph, lc_expr expr, lc_expr from, lc_expr to);
+lc_expr lc_copy(lc_graph *fork, lc_expr expr); /* into a fork of its graph */
 /* Each node under the roots once, arguments first, as an stb_ds array. */
 lc_expr *lc_nodes(int count, const lc_expr *roots);
 

@@ -2,8 +2,8 @@
 #ifndef LC_GRAPH_H
 #define LC_GRAPH_H
 
+#include "common/error.h"
 #include "gen/expr/sum.h"
-#include "runtime/error.h"
 
 enum { LC_CACHED_TAPES = 4 };
 

@@ -108,6 +108,10 @@ lc_expr lc_equal(lc_graph *graph, lc_expr a, lc_expr b) { return lc_binary(graph
 lc_expr lc_and(lc_graph *graph, lc_expr a, lc_expr b) { return lc_binary(graph, LC_AND, a, b); }
 lc_expr lc_or(lc_graph *graph, lc_expr a, lc_expr b) { return lc_binary(graph, LC_OR, a, b); }
 
+lc_expr lc_visible(lc_graph *graph, lc_expr mask) {
+    return mask->type == LC_BOOL ? mask : lc_less(graph, lc_int(graph, 0), mask);
+}
+
 lc_expr lc_clamp(lc_graph *graph, lc_expr a, int64_t least, int64_t most) {
     return lc_min(graph, lc_max(graph, a, lc_int(graph, least)), lc_int(graph, most));
 }
@@ -187,6 +191,8 @@ lc_expr lc_substitute(lc_graph *graph, lc_expr expr, int count, const lc_expr *f
 lc_expr lc_replace(lc_graph *graph, lc_expr expr, lc_expr from, lc_expr to) {
     return lc_substitute(graph, expr, 1, &from, &to);
 }
+
+lc_expr lc_copy(lc_graph *fork, lc_expr expr) { return lc_substitute(fork, expr, 0, NULL, NULL); }
 
 static void visit(lc_expr node, bool *seen, lc_expr **order) {
     if (seen[node->id])

@@ -2,8 +2,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/error.h"
+#include "gen/attention/attention.h"
 #include "gen/linear/linear.h"
-#include "runtime/error.h"
 
 enum { THREADS = 128, TILE_SIDE = 64 };
 
@@ -34,9 +35,8 @@ static lacuna_status generate(const lc_job *job, const lc_variant *variant, lc_p
     lc_emit_constant(unit.out, "VALUE_MIX_INPUT", layer->value_mix_input);
     for (int i = 0; i < 2; i++) {
         int64_t head_bytes = 2LL * keys * (i ? job->problem.value_dim : job->problem.dim);
-        lc_emit_constant(unit.out, i ? "VALUES_REGION" : "KEYS_REGION", manifest->region_count);
-        manifest->regions[manifest->region_count++].bytes =
-            (lc_formula){{{head_bytes, {{LC_SIZE_BATCH}, {LC_SIZE_KV_HEADS}}}}};
+        lc_formula bytes = {{{head_bytes, {{LC_SIZE_BATCH}, {LC_SIZE_KV_HEADS}}}}};
+        lc_emit_constant(unit.out, i ? "VALUES_REGION" : "KEYS_REGION", lc_add_region(manifest, bytes, false));
     }
     fputs("\n#include \"templates/linear/compress.cu\"\n", unit.out);
 

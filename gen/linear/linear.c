@@ -62,7 +62,7 @@ static lacuna_status generate(const lc_job *job, const lc_variant *variant, lc_p
 void lc_recurrence_work(const lc_layer *layer, const lacuna_problem *p, double *flops, double *bytes) {
     lacuna_layer_shape shape = lc_layer_shape(layer, p);
     double tokens = (double)p->batch * p->q_len, cells = (double)shape.state_rows * shape.state_columns;
-    int gate_bytes = shape.gate_columns * (p->options & LACUNA_FLOAT32_GATE ? 4 : 2);
+    int gate_bytes = shape.gate_columns * lc_gate_element_bytes(p);
     int head_bytes = p->value_dim * (2 + lc_out_element_bytes(p)) + gate_bytes + 2 * shape.out_gate_columns;
     *flops = tokens * (4 * cells * p->heads + 4.0 * layer->projected * p->dim * p->kv_heads);
     *bytes = tokens * (4.0 * p->dim * p->kv_heads + (double)head_bytes * p->heads) + 8 * cells * p->batch * p->heads;

@@ -2,8 +2,8 @@
 #ifndef LC_LINEAR_H
 #define LC_LINEAR_H
 
-#include "gen/linear/layer.h"
-#include "gen/operation.h"
+#include "gen/lua/layer.h"
+#include "gen/program/operation.h"
 
 typedef enum { LC_CHUNKS, LC_SCAN, LC_ONE_STEP, LC_LINEAR_TEMPLATES } lc_linear_template;
 
@@ -35,10 +35,7 @@ lacuna_status lc_recurrence_program(const lc_job *job, const lc_variant *variant
 /* The operations and bytes that a recurrence cannot do without. Its state goes in and comes out once. */
 void lc_recurrence_work(const lc_layer *layer, const lacuna_problem *problem, double *flops, double *bytes);
 
-/* Writes the structs that templates/linear/layer.cuh describes. */
-void lc_emit_layer(FILE *out, const lc_pattern *pattern, const lacuna_problem *problem);
-
-/* A layer that compresses its keys. */
-extern const lc_operation lc_compressed_attention;
+/* The second is for a layer that compresses its keys. */
+extern const lc_operation lc_linear, lc_compressed_attention;
 
 #endif

@@ -2,10 +2,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/error.h"
+#include "gen/emit/emit.h"
 #include "gen/linear/linear.h"
-#include "runtime/error.h"
-
-#define KNOB(name) (r->knobs.values[LC_KNOB_##name])
 
 /* Blocks take items in a fixed order, so many blocks even out the work. */
 enum { WAVES = 64, LINK_THREADS = 128, PROJECT_BLOCKS_PER_SM = 2 };
@@ -23,9 +22,9 @@ static void add_regions(const lc_recurrence *r, lc_manifest *manifest) {
     int64_t decay_bytes = r->template == LC_SCAN ? state_bytes : row_bytes;
     lc_region *regions = manifest->regions;
     manifest->region_count = REGIONS;
-    regions[CUT_STATES].bytes = (lc_formula){{{KNOB(SPLIT) * state_bytes, {{LC_SIZE_SMS, r->slices}}}}};
+    regions[CUT_STATES].bytes = (lc_formula){{{KNOB_OF(r, SPLIT) * state_bytes, {{LC_SIZE_SMS, r->slices}}}}};
     regions[FIRST_STATES] = regions[CUT_STATES];
-    regions[CUT_DECAYS].bytes = (lc_formula){{{KNOB(SPLIT) * decay_bytes, {{LC_SIZE_SMS, r->slices}}}}};
+    regions[CUT_DECAYS].bytes = (lc_formula){{{KNOB_OF(r, SPLIT) * decay_bytes, {{LC_SIZE_SMS, r->slices}}}}};
     if (keeps_normaliser(r))
         regions[NORMALISER].bytes = (lc_formula){{{row_bytes, {{LC_SIZE_BATCH}, {LC_SIZE_HEADS}}}}};
     if (r->layer->projected)
@@ -62,7 +61,7 @@ static void begin_unit(lc_unit *unit, const lc_recurrence *r, const char *title,
         {"KEY_GATE", lc_layer_reads(layer, LC_AT_KEY_GATE)},
         {"VALUE_GATE", lc_layer_reads(layer, LC_AT_VALUE_GATE)},
         {"OUT_GATE", lc_layer_reads(layer, LC_AT_OUT_GATE)},
-        {"GATE_BYTES", r->job->problem.options & LACUNA_FLOAT32_GATE ? 4 : 2},
+        {"GATE_BYTES", lc_gate_element_bytes(&r->job->problem)},
     };
     lc_unit_begin(unit, r->job, title);
     fputs("\n// The layer.\n", unit->out);
@@ -83,7 +82,7 @@ static void include(lc_unit *unit, const char *name) {
 /* The launch is of the unit that is being written. */
 static void add_launch(lc_program *program, lc_launch launch) {
     launch.unit = program->manifest.unit_count;
-    program->manifest.launches[program->manifest.launch_count++] = launch;
+    lc_add_launch(&program->manifest, launch.entry, launch);
 }
 
 static void add_projection(const lc_recurrence *r, lc_program *program) {
@@ -101,12 +100,12 @@ static void add_projection(const lc_recurrence *r, lc_program *program) {
 static void add_prefill(const lc_recurrence *r, lc_unit *unit, lc_launch launch, lc_program *program) {
     include(unit, r->template == LC_SCAN ? "scan" : "chunked");
     include(unit, "prefill");
-    if (KNOB(SPLIT)) {
+    if (KNOB_OF(r, SPLIT)) {
         include(unit, "link");
-        add_launch(program, (lc_launch){0, "sum_pieces", r->threads, r->shared_bytes, KNOB(SPLIT)});
+        add_launch(program, (lc_launch){0, "sum_pieces", r->threads, r->shared_bytes, KNOB_OF(r, SPLIT)});
         add_launch(program, (lc_launch){0, "link_pieces", LINK_THREADS, .blocks_per_sm = 16});
     }
-    launch.blocks.terms[1] = (lc_formula_term){KNOB(SPLIT), {{LC_SIZE_SMS}}};
+    launch.blocks.terms[1] = (lc_formula_term){KNOB_OF(r, SPLIT), {{LC_SIZE_SMS}}};
     add_launch(program, launch);
 }
 

@@ -1,10 +1,11 @@
-/* The census: templates/rows.cuh and templates/walk.cuh on the host, counting tiles instead of running them. */
+/* The census: templates/pass/rows.cuh and templates/pass/walk.cuh on the host, counting tiles instead of running them.
+ */
 #include "gen/lower/host.h"
 
 #include <math.h>
 #include <stb_ds.h>
 
-#include "templates/random.h"
+#include "templates/base/random.h"
 
 /* In a sampled census, a part that has had this many runs classed is finished on a few tiles of each other run. */
 enum { RUNS_FOR_A_PART = 1024, SAMPLED_TILES = 16 };

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/error.h"
-#include "templates/random.h"
+#include "common/error.h"
+#include "templates/base/random.h"
 
 /* A step is one row, box, position or entry of a list. */
 enum { FEW_POSITIONS = 4, STEPS_FOR_A_SLICE = 256, EXACT_STEPS = 1 << 25 };

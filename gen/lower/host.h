@@ -4,7 +4,7 @@
 
 #include "gen/lower/parts.h"
 
-/* The functions of pattern code; templates/prepared.cuh has their contracts. */
+/* The functions of pattern code; templates/pattern/prepared.cuh has their contracts. */
 extern const lc_function lc_row_value, lc_hull_low, lc_hull_high;
 extern const lc_function lc_compacted_rank, lc_compacted_token, lc_summary_least, lc_summary_most;
 extern const lc_function lc_given_entry, lc_listed_rank, lc_listed_token, lc_listed_has;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 enum { MOST_PASSES = 12 };
 
@@ -117,7 +117,7 @@ lc_lowering *lc_lower_with(const lc_pattern *pattern, const lc_strategy *strateg
         if (pattern->preconditions[i].size == LC_SIZE_K_LEN)
             lc_graph_limit_keys(graph, pattern->preconditions[i].most);
     lc_expr mask = import(lowering, pattern->mask), zero = lc_int(graph, 0), q = lc_var(graph, LC_Q);
-    lc_expr visible = mask->type == LC_BOOL ? mask : lc_less(graph, zero, mask);
+    lc_expr visible = lc_visible(graph, mask);
     lowering->score = import(lowering, pattern->score);
     lowering->sees_self =
         lc_is(lc_given(graph, lc_replace(graph, visible, lc_var(graph, LC_K), q), lc_at_most(graph, zero, q)), true);

@@ -2,7 +2,7 @@
 #ifndef LC_LOWER_H
 #define LC_LOWER_H
 
-#include "gen/pattern.h"
+#include "gen/lua/pattern.h"
 
 typedef struct lc_pass lc_pass;
 typedef struct lc_lowering lc_lowering;
@@ -37,7 +37,6 @@ typedef struct {
 /* What the rest of the generator needs to know of a pass at one tile shape. */
 typedef struct {
     bool views_depend_on_head; /* on the query head, so that heads cannot be packed; kv_head does not count */
-    bool few_queries;          /* the query view is a small subset, so that splitting the keys is worth timing */
     int row_values;            /* VALUES */
     int query_stride;          /* QUERY_STRIDE */
     int part_count;
@@ -48,14 +47,6 @@ typedef struct {
 
 /* Returns false if the pass cannot use that shape: no box has that many keys, say. */
 bool lc_pass_fits(const lc_pass *pass, lc_tile_shape shape, lc_pass_facts *facts);
-
-/* Writes the CUDA that templates/pattern.cuh specifies. */
-void lc_emit_pass(FILE *out, const lc_pass *pass, lc_tile_shape shape);
-
-/* Adds the regions and launches that build the lowering's views and summaries before its passes, and returns the text
- * that follows the problem's constants in their unit, or NULL if it needs none. The lowering notes its regions, so call
- * this before lc_emit_pass. */
-char *lc_emit_preparation(const lc_lowering *lowering, int unit, lc_manifest *manifest);
 
 /* What a pass's kernel does over a whole problem, at its typical sizes. */
 typedef struct {

@@ -10,7 +10,7 @@
 
 enum { LC_AXES = 3, LC_MAX_PREPARED = 8, LC_MAX_TILE_TOKENS = 512 };
 
-/* NO_LOW of templates/pattern.cuh; NO_HIGH is its negative. */
+/* NO_LOW of templates/pattern/pattern.cuh; NO_HIGH is its negative. */
 enum { LC_NO_LOW = INT32_MAX };
 
 /* The variables of pattern code, beyond those of patterns. */

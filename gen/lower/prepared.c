@@ -1,4 +1,5 @@
-/* templates/prepared.cuh on the host. Data is built when it is first read, and kept for one sequence and head. */
+/* templates/pattern/prepared.cuh on the host. Data is built when it is first read, and kept for one sequence and head.
+ */
 #include "gen/lower/host.h"
 
 #include <stb_ds.h>

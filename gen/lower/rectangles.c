@@ -69,8 +69,8 @@ static lc_interval over_rectangle(lc_graph *graph, lc_expr node, void *data) {
 lc_classifier *lc_classifier_new(const lc_pattern *pattern, bool for_any_data) {
     lc_classifier *classifier = calloc(1, sizeof *classifier);
     lc_graph *graph = classifier->graph = lc_graph_fork(pattern->graph, false);
-    lc_expr mask = lc_substitute(graph, pattern->mask, 0, NULL, NULL);
-    lc_expr visible = mask->type == LC_BOOL ? mask : lc_less(graph, lc_int(graph, 0), mask);
+    lc_expr mask = lc_copy(graph, pattern->mask);
+    lc_expr visible = lc_visible(graph, mask);
     uint64_t varying = for_any_data ? ~(LC_BIT(LC_Q_LEN) | LC_BIT(LC_K_LEN)) : LC_BIT(LC_Q) | LC_BIT(LC_K);
     lc_interval holds = lc_interval_of(graph, visible, varying, over_rectangle, &for_any_data);
     classifier->tape = lc_tape_new(graph, 2, (lc_expr[]){holds.low, holds.high});

@@ -5,7 +5,7 @@
 #include <stb_ds.h>
 #include <string.h>
 
-enum { TYPICAL_SLICES = 64, FEW_PERIODS = 256 };
+enum { TYPICAL_SLICES = 64 };
 
 /* Positions along an axis of rows, in a grid of typical size. */
 static int64_t rows_along(const lc_pass *pass, int a) {
@@ -101,7 +101,6 @@ static void note_facts(const lc_pass *pass, lc_boxes_of_pass *boxes) {
     const lc_axis *rows = &pass->view.axis[0];
     lc_pass_facts *facts = &boxes->facts;
     facts->views_depend_on_head = depends_on_head(pass->lowering, &pass->view);
-    facts->few_queries = pass->view.partial && (rows->kind != LC_PERIODIC || rows->period >= FEW_PERIODS * rows->width);
     facts->row_values = arrlen(pass->values);
     facts->query_stride = pass->view.axes == 1 && rows->kind == LC_PERIODIC && rows->width == 1 ? (int)rows->period : 0;
     facts->part_count = pass->part_count;

@@ -1,6 +1,6 @@
 /* Asking the interpreter about one pair. Its answers are what a pattern means. */
 #include "gen/lua/script.h"
-#include "gen/ring/stripes.h"
+#include "gen/lua/stripes.h"
 
 static void push_position(lua_State *lua, int info, int64_t q, int64_t k) {
     lua_pushinteger(lua, q);

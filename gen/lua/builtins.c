@@ -3,8 +3,8 @@
 #include <stb_ds.h>
 #include <string.h>
 
+#include "common/error.h"
 #include "gen/lua/tracer.h"
-#include "runtime/error.h"
 
 typedef lc_traced builtin(lc_tracer *t, int code, lc_traced_list arguments);
 

@@ -1,8 +1,8 @@
 /* `input`: declaring data that changes from call to call, and reading it in the interpreter. */
 #include <string.h>
 
+#include "common/error.h"
 #include "gen/lua/script.h"
-#include "runtime/error.h"
 
 #define HANDLE "input"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_."

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "gen/embedded.h"
+#include "common/error.h"
+#include "gen/embedded/embedded.h"
 #include "gen/lua/script.h"
-#include "runtime/error.h"
 
 #define KEY_LOADED "lacuna.loaded"   /* the result of each file that was required with no values */
 #define KEY_RUNNING "lacuna.running" /* the files whose top level is running */

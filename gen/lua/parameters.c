@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "gen/lua/script.h"
-#include "gen/ring/stripes.h"
+#include "gen/lua/stripes.h"
 
 /* Tables in the registry. The first three map a name to text. */
 #define KEY_SETTINGS "lacuna.settings"

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/linear/script.h"
+#include "common/error.h"
+#include "gen/lua/layer_script.h"
 #include "gen/lua/probe.h"
-#include "gen/ring/stripes.h"
-#include "runtime/error.h"
+#include "gen/lua/stripes.h"
 
 /* The sizes of the samples that the check reads. */
 static const lacuna_problem sample_sizes = {.batch = 1, .heads = 8, .kv_heads = 1, .q_len = 512, .k_len = 512};
@@ -104,7 +104,7 @@ static void compile(lua_State *lua, void *data) {
     if (lua_getfield(lua, LUA_REGISTRYINDEX, LC_KEY_MASK) != LUA_TNIL)
         pattern->mask =
             lc_trace(tracer, lua_gettop(lua), LC_COUNT(arguments) - 1, arguments + 1, LC_INT, pattern->mask);
-    lc_expr visible = pattern->mask->type == LC_BOOL ? pattern->mask : lc_less(graph, lc_int(graph, 0), pattern->mask);
+    lc_expr visible = lc_visible(graph, pattern->mask);
     /* A count that is never above 1 is a boolean. */
     if (pattern->mask->most <= 1)
         pattern->mask = visible;

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "templates/random.h"
+#include "templates/base/random.h"
 
 enum { MOST_HEADS = 1 << 16, MOST_SEQUENCES = 1 << 24, MOST_POINTS = 1500, FEWEST_POINTS = 16 };
 enum { CHECKED_INSTRUCTIONS = 5000000 };

@@ -2,10 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gen/linear/layer.h"
+#include "gen/lua/layer.h"
 #include "gen/lua/script.h"
 #include "runtime/tensors.h"
-#include "templates/random.h"
+#include "templates/base/random.h"
 
 enum {
     MOST_ELEMENTS = 1 << 30,

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/error.h"
 #include "gen/lua/script.h"
-#include "runtime/error.h"
-#include "templates/random.h"
+#include "templates/base/random.h"
 
 enum { LONG_TABLE = 1000, MOST_ELEMENTS = 1 << 24 };
 

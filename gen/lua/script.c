@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 enum { INSTRUCTIONS_BETWEEN_CHECKS = 2000, MESSAGE_BYTES = 1024, LONGEST_NAME = 64, MOST_LISTED = 16 };
 

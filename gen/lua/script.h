@@ -8,7 +8,7 @@
 #include <lua.h>
 #include <pthread.h>
 
-#include "gen/pattern.h"
+#include "gen/lua/pattern.h"
 
 enum {
     LC_SCRIPT_SECONDS = 3, /* of processor time, for each step: loading, compiling, checking, one input's sample */
@@ -35,7 +35,7 @@ struct lc_script {
     int input_count;
     lacuna_input_declaration inputs[LACUNA_MAX_INPUTS];
     bool causal_samples[LACUNA_MAX_INPUTS];
-    int stripes;    /* if not 0, it is asked about numbers in striped shards; see gen/ring/stripes.h */
+    int stripes;    /* if not 0, it is asked about numbers in striped shards; see gen/lua/stripes.h */
     lc_place place; /* with no inputs until lc_script_enter */
 };
 

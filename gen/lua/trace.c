@@ -1,8 +1,8 @@
 /* The tracer's entry, memory, limits and errors. */
 #include <string.h>
 
+#include "common/error.h"
 #include "gen/lua/tracer.h"
-#include "runtime/error.h"
 
 enum { ARENA_BYTES = 1 << 16, MOST_WORK = 1 << 25, CAUSE_BYTES = 512 };
 

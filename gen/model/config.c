@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 /* A key that holds one of these may change which keys a query sees, their scores, or the cache. */
 static const char *const attention_words[] = {"attention", "attn",   "window",     "sliding",        "chunk",

@@ -4,7 +4,7 @@
 
 #include <cJSON.h>
 
-#include "gen/lacuna_analysis.h"
+#include "include/lacuna_analysis.h"
 
 /* Reading a key removes it, so that what is left at the end is what no one understood. The first failure sticks, and
  * later reads give harmless values. */

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/error.h"
+#include "common/json_text.h"
 #include "gen/model/config.h"
-#include "gen/model/json_text.h"
-#include "runtime/error.h"
 
 enum { MAX_LAYERS = 4096 };
 

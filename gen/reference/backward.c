@@ -2,9 +2,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gen/half.h"
+#include "common/error.h"
+#include "common/half.h"
 #include "gen/reference/gradients.h"
-#include "runtime/error.h"
 
 /* Rounding errors add like a random walk. Their bounds are about twice their usual size, so this is six deviations. */
 static const double ALLOWED_DEVIATIONS = 3;

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gen/half.h"
+#include "common/error.h"
+#include "common/half.h"
 #include "gen/reference/rows.h"
-#include "runtime/error.h"
 
 static const double LSE_TOLERANCE = 1e-3, LSE_RELATIVE_TOLERANCE = 8 * FLT_EPSILON;
 enum { LSE_COLUMN = -1 };

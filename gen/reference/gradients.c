@@ -6,7 +6,7 @@
 #include <stb_ds.h>
 #include <string.h>
 
-#include "gen/half.h"
+#include "common/half.h"
 #include "gen/lua/script.h"
 
 enum { MASK = 1, SCORE, INFO }; /* places on the stack */

@@ -3,8 +3,8 @@
 #ifndef LC_REFERENCE_GRADIENTS_H
 #define LC_REFERENCE_GRADIENTS_H
 
-#include "gen/reference.h"
 #include "gen/reference/layout.h"
+#include "gen/reference/reference.h"
 
 typedef enum { LC_GRAD_Q, LC_GRAD_K, LC_GRAD_V, LC_GRAD_SINKS } lc_gradient_name;
 

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/half.h"
-#include "templates/dropout.h"
+#include "common/half.h"
+#include "templates/base/dropout.h"
 
 static int within(int64_t x, int64_t least, int64_t most) { return (int)(x < least ? least : x > most ? most : x); }
 

@@ -2,7 +2,7 @@
 #ifndef LC_REFERENCE_LAYOUT_H
 #define LC_REFERENCE_LAYOUT_H
 
-#include "gen/pattern.h"
+#include "gen/lua/pattern.h"
 
 enum { LC_REFERENCE_MOST_DIM = 256 };
 

@@ -2,9 +2,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "gen/half.h"
-#include "gen/reference.h"
+#include "common/half.h"
 #include "gen/reference/layout.h"
+#include "gen/reference/reference.h"
 
 /* A result with no keys may hold anything, so it is not read. */
 static void add_result(const lacuna_problem *problem, const void *row, double weight, double *sums) {

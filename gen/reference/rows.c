@@ -8,9 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/half.h"
+#include "common/error.h"
+#include "common/half.h"
 #include "gen/lua/script.h"
-#include "runtime/error.h"
 
 enum { GROUP_PAIRS = 1 << 20, GROUP_ROWS = 1 << 14, PAIRS_WORTH_THREADS = 1 << 16 };
 enum { MASK = 1, SCORE }; /* places on the stack */

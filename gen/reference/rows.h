@@ -2,8 +2,8 @@
 #ifndef LC_REFERENCE_ROWS_H
 #define LC_REFERENCE_ROWS_H
 
-#include "gen/reference.h"
 #include "gen/reference/layout.h"
+#include "gen/reference/reference.h"
 
 typedef struct {
     int index; /* among the keys that the call holds */

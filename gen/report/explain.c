@@ -5,10 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/error.h"
 #include "gen/attention/attention.h"
-#include "gen/lacuna_analysis.h"
-#include "gen/linear/layer.h"
-#include "runtime/error.h"
+#include "gen/generate.h"
+#include "gen/lua/layer.h"
+#include "include/lacuna_analysis.h"
 #include "runtime/problem.h"
 
 /* The census is exact unless a sample says that it would class more masked tiles than this one by one, or visit more
@@ -195,8 +196,6 @@ static lacuna_status fill_report(cJSON *report, const lc_job *job, const char *v
 lacuna_status lacuna_explain(const lacuna_pattern *pattern, const lacuna_problem *problem, int arch,
                              const char *variant, char **json, lacuna_error *err) {
     *json = NULL;
-    if (!problem)
-        return lc_fail(err, LACUNA_INVALID, "the problem is NULL");
     lc_target target;
     lc_job job;
     LC_TRY(lc_target_for(arch, &target, err));

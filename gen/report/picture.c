@@ -9,7 +9,7 @@
 #include <stb_ds.h>
 
 #include "gen/lower/lower.h"
-#include "templates/random.h"
+#include "templates/base/random.h"
 
 /* Nodes of the mask to evaluate for all the samples, and again for all the searches. Each cell gets an equal share. */
 static const double EFFORT = 1e8;

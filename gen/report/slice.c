@@ -1,10 +1,10 @@
 /* The public functions that look at one head of one sequence. */
 #include <string.h>
 
-#include "gen/lacuna_analysis.h"
+#include "common/error.h"
 #include "gen/lower/lower.h"
 #include "gen/report/picture.h"
-#include "runtime/error.h"
+#include "include/lacuna_analysis.h"
 #include "runtime/problem.h"
 
 typedef struct {
@@ -30,9 +30,7 @@ static lacuna_status open_slice(const lc_pattern *pattern, const lacuna_problem 
         return lc_fail(err, LACUNA_INVALID, "there is no sequence %d in a batch of %d", out->slice.batch,
                        out->problem.batch);
 
-    lc_manifest limits = {.precondition_count = pattern->precondition_count};
-    memcpy(limits.preconditions, pattern->preconditions, sizeof limits.preconditions);
-    LC_TRY(lc_check_fit(&limits, &out->problem, &(lacuna_device_info){0}, err));
+    LC_TRY(lc_check_pattern_sizes(pattern, &out->problem, err));
     if (out->slice.inputs)
         return LACUNA_OK;
     out->slice.inputs = out->samples;

@@ -5,8 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gen/variant.h"
-#include "runtime/error.h"
+#include "common/error.h"
+#include "gen/program/target.h"
 
 enum { SHARDINGS = LACUNA_STRIPED + 1, TYPICAL_ARCH = 90 };
 

@@ -8,12 +8,12 @@
 #include <stb_ds.h>
 #include <string.h>
 
+#include "common/error.h"
 #include "gen/lua/script.h"
-#include "gen/ring/stripes.h"
+#include "gen/lua/stripes.h"
 #include "runtime/call.h"
-#include "runtime/error.h"
 #include "runtime/problem.h"
-#include "templates/random.h"
+#include "templates/base/random.h"
 
 /* One probe falls in each of this many parts of a range, so a gap of an eighth of it is always found. */
 enum { PROBES = 16 };
@@ -43,9 +43,7 @@ lacuna_status lc_ring_problem(const lc_pattern *pattern, const lacuna_problem *p
                        "in a ring, '%s' cannot read its sink logits; declare a second input for that", pattern->name);
     *out = *problem;
     LC_TRY(lc_problem_complete(out, err));
-    lc_manifest bounds = {.precondition_count = pattern->precondition_count};
-    memcpy(bounds.preconditions, pattern->preconditions, sizeof bounds.preconditions);
-    return lc_check_fit(&bounds, out, &(lacuna_device_info){0}, err);
+    return lc_check_pattern_sizes(pattern, out, err);
 }
 
 static lacuna_status check_inputs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
@@ -65,7 +63,7 @@ static lacuna_status open_classifier(lc_reach *reach, const lc_pattern *pattern,
     }
     lc_pattern striped = *pattern;
     striped.graph = lc_graph_fork(pattern->graph, false);
-    striped.mask = lc_substitute(striped.graph, pattern->mask, 0, NULL, NULL);
+    striped.mask = lc_copy(striped.graph, pattern->mask);
     striped.score = lc_var(striped.graph, LC_SCORE);
     lacuna_status status = lc_stripe_trees(&striped, reach->ranks, err);
     if (status == LACUNA_OK) {

@@ -2,8 +2,8 @@
 #ifndef LC_RING_H
 #define LC_RING_H
 
-#include "gen/lacuna_analysis.h"
 #include "gen/lower/lower.h"
+#include "include/lacuna_analysis.h"
 
 static inline int32_t lc_length(lacuna_range range) { return range.end - range.first; }
 

@@ -4,7 +4,7 @@
 #include <stb_ds.h>
 #include <stdlib.h>
 
-#include "gen/ring/stripes.h"
+#include "gen/lua/stripes.h"
 
 /* The rows of the shard that hold some numbers of one of its pieces. */
 static lacuna_range rows_of(const lacuna_shard *shard, int piece, lacuna_range numbers) {

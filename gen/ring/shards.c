@@ -1,7 +1,7 @@
 /* Which tokens each rank holds. */
 #include "gen/ring/ring.h"
 
-#include "runtime/error.h"
+#include "common/error.h"
 
 static int32_t chunk_start(int32_t tokens, int chunks, int chunk) {
     int longer = tokens % chunks;

@@ -10,7 +10,7 @@ from lacuna import _structs
 
 ROOT = Path(__file__).parents[2]
 
-HEADERS = [ROOT / "runtime/lacuna.h", ROOT / "gen/lacuna_analysis.h", ROOT / "tuner/lacuna_compiler.h"]
+HEADERS = [ROOT / "include/lacuna.h", ROOT / "include/lacuna_analysis.h", ROOT / "include/lacuna_compiler.h"]
 
 
 def facts():

@@ -1,7 +1,7 @@
 // Mixes a sequence's keys, and its values, into COMPRESSED_KEYS rows each, for the attention that follows.
 // This is a matrix product of the mixing weights with k or v, whose heads lie side by side as one row.
+#include "templates/base/sequence.cuh"
 #include "templates/linear/tile.cuh"
-#include "templates/sequence.cuh"
 
 constexpr int SIDE = 64; // of every tile
 constexpr int PAIRS = SIDE * SIDE / 2 / THREADS;

@@ -7,7 +7,7 @@
 // Output. F::at(place) computes all that does not depend on the token, and the result is then called on each token.
 // That call has two halves: the cells of a row can share one for_row(token), and each finish it with for_cell().
 #pragma once
-#include "templates/base.cuh"
+#include "templates/base/base.cuh"
 
 // Channels count within the head.
 struct Place {

@@ -1,8 +1,8 @@
 // A linear layer's tensors: where its rows and states lie, and how a result is finished.
 #pragma once
-#include "templates/dtype.cuh"
+#include "templates/base/dtype.cuh"
+#include "templates/base/sequence.cuh"
 #include "templates/linear/layer.cuh"
-#include "templates/sequence.cuh"
 
 constexpr int STATE_ROWS = VALUE_DIM + NORMALISED, OUT_BYTES = FLOAT32_OUT ? 4 : 2;
 

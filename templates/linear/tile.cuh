@@ -1,7 +1,7 @@
 // A swizzled tile as a member of a struct in shared memory. One with no columns takes no part in anything.
 #pragma once
-#include "templates/portable.cuh"
-#include "templates/sequence.cuh"
+#include "templates/base/portable.cuh"
+#include "templates/base/sequence.cuh"
 
 template <int HEIGHT, int COLUMNS, int BYTES = 2> struct alignas(128) Tile {
     static constexpr int CHUNKS = COLUMNS * BYTES / 16;

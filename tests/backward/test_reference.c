@@ -1,9 +1,9 @@
 /* The reference's gradients against finite differences of its forward pass, and the quality of dropout's draws. */
 #include <math.h>
 
-#include "gen/half.h"
-#include "gen/reference.h"
-#include "templates/dropout.h"
+#include "common/half.h"
+#include "gen/reference/reference.h"
+#include "templates/base/dropout.h"
 #include "tests/backward/cases.h"
 
 enum { HEADS = 4, QUERIES = 7, KEYS = 9, DIM = 32, ROWS = HEADS * QUERIES };

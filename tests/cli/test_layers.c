@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 #include "tests/cli/harness.h"
 
 COMMAND_SUITE(layers);

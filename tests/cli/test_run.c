@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "gen/half.h"
+#include "common/half.h"
 #include "tests/cli/harness.h"
 
 COMMAND_SUITE(run);

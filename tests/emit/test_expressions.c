@@ -24,7 +24,7 @@ static char *write_kernel(const maker *m, const sample *trees) {
     size_t bytes;
     FILE *out = open_memstream(&text, &bytes);
     fputs(
-        "#include \"templates/arithmetic.cuh\"\n"
+        "#include \"templates/pattern/arithmetic.cuh\"\n"
         "KERNEL(64, 1) evaluate(const int *points, i64 *out) {\n"
         "const int q = points[3 * threadIdx.x], k = points[3 * threadIdx.x + 1], head = points[3 * threadIdx.x + 2];\n",
         out);

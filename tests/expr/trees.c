@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "runtime/error.h"
-#include "templates/random.h"
+#include "common/error.h"
+#include "templates/base/random.h"
 
 static int draw(maker *m, int count) { return (int)(lc_random_hash(m->seed, m->draws++) % count); }
 

@@ -3,7 +3,6 @@ foreach(name files job_file options print problems safetensors)
   target_sources(lacuna_fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/cli/${name}.c)
 endforeach()
 lacuna_sanitize(lacuna_fuzz_targets)
-target_include_directories(lacuna_fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tuner)
 target_link_libraries(lacuna_fuzz_targets PUBLIC lacuna_tuner_objects)
 
 add_executable(test_fuzz test_corpus.c)

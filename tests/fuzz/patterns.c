@@ -3,10 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gen/emit/emit.h"
+#include "gen/generate.h"
 #include "gen/lower/lower.h"
+#include "gen/lower/retention.h"
 #include "gen/lua/bytecode.h"
-#include "gen/retention.h"
-#include "gen/variant.h"
 #include "tests/fuzz/targets.h"
 
 enum { ARCH = 90, BYTES_FOR_EACH_DUMPED = 64 };

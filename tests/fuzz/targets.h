@@ -2,7 +2,7 @@
 #ifndef LC_FUZZ_TARGETS_H
 #define LC_FUZZ_TARGETS_H
 
-#include "tuner/lacuna_compiler.h"
+#include "include/lacuna_compiler.h"
 
 /* Takes any bytes, and returns whether the parser accepted them. A text target gets a NUL after its bytes. It may write
  * files in the current folder, and aborts if what was accepted breaks a promise. */

@@ -5,7 +5,7 @@
 #include <stb_ds.h>
 #include <stdlib.h>
 
-#include "gen/half.h"
+#include "common/half.h"
 
 enum { LONG_PREFILL = 8192, FEW_QUERIES = 16 };
 

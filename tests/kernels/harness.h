@@ -2,7 +2,7 @@
 #ifndef LC_KERNEL_HARNESS_H
 #define LC_KERNEL_HARNESS_H
 
-#include "gen/variant.h"
+#include "gen/generate.h"
 #include "tests/support/support.h"
 
 /* Criterion runs the body once for each template, as `template_id`. A GPU that lacks one skips it. */

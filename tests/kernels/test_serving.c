@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gen/half.h"
+#include "common/half.h"
 #include "tests/kernels/harness.h"
 
 enum { HEADS = 4, DIM = 64, WINDOW = 40 };

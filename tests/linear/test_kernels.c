@@ -1,9 +1,9 @@
 /* Each template against the float64 recurrence. The sizes are the least that reach each path, as a compile is slow. */
 #include <math.h>
 
-#include "gen/half.h"
-#include "gen/linear/reference.h"
-#include "runtime/error.h"
+#include "common/error.h"
+#include "common/half.h"
+#include "gen/reference/layer.h"
 #include "tests/support/support.h"
 
 typedef struct {

@@ -4,10 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gen/half.h"
+#include "common/error.h"
+#include "common/half.h"
+#include "gen/generate.h"
 #include "gen/linear/linear.h"
-#include "gen/linear/reference.h"
-#include "runtime/error.h"
+#include "gen/reference/layer.h"
 #include "tests/support/support.h"
 
 static const char *const shipped[] = {"linear", "performer", "retnet", "gla", "mamba2", "rwkv6", "mamba1"};

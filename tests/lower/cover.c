@@ -4,9 +4,9 @@
 #include <criterion/criterion.h>
 #include <stb_ds.h>
 
+#include "common/error.h"
 #include "gen/lower/host.h"
-#include "runtime/error.h"
-#include "templates/random.h"
+#include "templates/base/random.h"
 
 char *lc_test_describe(const lc_lowering *lowering) {
     char *text;

@@ -2,8 +2,8 @@
  */
 #include <criterion/criterion.h>
 
-#include "runtime/error.h"
-#include "templates/random.h"
+#include "common/error.h"
+#include "templates/base/random.h"
 #include "tests/lower/cover.h"
 
 static void cover_ragged(const lc_pattern *pattern, int seed) {

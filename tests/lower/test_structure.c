@@ -2,8 +2,9 @@
 #include <math.h>
 #include <stb_ds.h>
 
+#include "common/error.h"
+#include "gen/emit/emit.h"
 #include "gen/lower/parts.h"
-#include "runtime/error.h"
 #include "tests/lower/cover.h"
 
 static const lc_lowering *named(lc_lowering **lowerings, const char *name) {

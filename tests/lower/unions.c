@@ -1,6 +1,6 @@
 /* Seeded random scripts that join every kind of term. */
-#include "runtime/error.h"
-#include "templates/random.h"
+#include "common/error.h"
+#include "templates/base/random.h"
 #include "tests/lower/cover.h"
 
 /* In these, A stands for a number from 2 to 6, B for one from 7 to 22, and C for 0 or 1. */

@@ -2,7 +2,7 @@
 #ifndef LC_TEST_SCRIPTS_H
 #define LC_TEST_SCRIPTS_H
 
-#include "runtime/error.h"
+#include "common/error.h"
 #include "tests/support/answers.h"
 #include "tests/support/support.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "gen/lua/bytecode.h"
-#include "templates/random.h"
+#include "templates/base/random.h"
 #include "tests/lua/scripts.h"
 
 static int append(lua_State *lua, const void *bytes, size_t size, void *file) {

@@ -1,7 +1,7 @@
 /* Inputs: what a script reads from them, their samples, and misuse. */
 #include <stdlib.h>
 
-#include "templates/random.h"
+#include "templates/base/random.h"
 #include "tests/lua/scripts.h"
 
 static void expect_counts(const char *text, lc_place place, lacuna_input data, const char *digits) {

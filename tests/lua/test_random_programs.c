@@ -1,7 +1,7 @@
 /* Seeded random programs, with branches, loops, closures and tables, against the interpreter. */
 #include <stdlib.h>
 
-#include "templates/random.h"
+#include "templates/base/random.h"
 #include "tests/lua/scripts.h"
 
 enum { PROGRAMS = 400 };

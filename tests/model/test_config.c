@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tuner/lacuna_compiler.h"
+#include "include/lacuna_compiler.h"
 
 /* The configs below have ' for ". */
 static lacuna_status parse(const char *config, int gpus, lacuna_model **model, lacuna_error *err) {

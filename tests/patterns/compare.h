@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 #include "tests/support/answers.h"
 #include "tests/support/support.h"
 

@@ -1,7 +1,7 @@
 /* The shipped patterns that read no inputs, against their published definitions and counts. */
 #include <math.h>
 
-#include "gen/embedded.h"
+#include "gen/embedded/embedded.h"
 #include "tests/patterns/compare.h"
 
 DEFINE(everything, 1)

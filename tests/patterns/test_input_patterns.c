@@ -1,5 +1,5 @@
 /* The shipped patterns that read inputs, against their published definitions. */
-#include "templates/random.h"
+#include "templates/base/random.h"
 #include "tests/patterns/compare.h"
 
 enum { TOKENS = 40, ENTRIES = 3 };

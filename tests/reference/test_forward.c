@@ -4,9 +4,9 @@
  * slots that it sees, and its log-sum-exp is the logarithm of their count. */
 #include <math.h>
 
-#include "gen/half.h"
-#include "gen/reference.h"
-#include "templates/random.h"
+#include "common/half.h"
+#include "gen/reference/reference.h"
+#include "templates/base/random.h"
 #include "tests/support/support.h"
 
 enum { DIM = 32, HEADS = 2, SLOTS = 64, ROW = HEADS * DIM, SLOTS_IN_ENTRY = 16 };

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <math.h>
 
-#include "gen/half.h"
+#include "common/half.h"
 
 Test(half, has_the_known_numbers) {
     cr_expect(lc_half_to_float(LACUNA_BF16, 0x3f80) == 1 && lc_half_to_float(LACUNA_BF16, 0xc049) == -3.140625F);

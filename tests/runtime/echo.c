@@ -7,7 +7,7 @@
 #include "runtime/problem.h"
 
 static const char source[] =
-    "#include \"templates/base.cuh\"\n"
+    "#include \"templates/base/base.cuh\"\n"
     "struct Echo { int blocks, arrivals, maps_usable, first_key_length; float scale, k_scale; i64 cleared_offset; };\n"
     "KERNEL(32, 1) echo(const __grid_constant__ lc_params params) {\n"
     "    const lacuna_call &call = params.call;\n"

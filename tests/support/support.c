@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "gen/source.h"
+#include "gen/embedded/embedded.h"
 #include "tuner/build.h"
 
 /* LACUNA_TEST_DB serves tests that run away from their build folder. */

@@ -5,7 +5,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "tuner/lacuna_compiler.h"
+#include "include/lacuna_compiler.h"
 #include "tuner/workload.h"
 
 /* Each runs a call that names `&err`, and shows the message if the outcome is another. */

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/lacuna.h"
+#include "include/lacuna.h"
 
 enum { THREADS = 8, DEVICES = 2, ROUNDS = 6, SHARED_RUNS = 8, KEYS = 48, DIM = 32, ROW_BYTES = DIM * 2 };
 

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gen/source.h"
-#include "gen/variant.h"
-#include "runtime/error.h"
+#include "common/error.h"
+#include "gen/embedded/embedded.h"
+#include "gen/generate.h"
 #include "tuner/worker.h"
 
 fake_world fake;

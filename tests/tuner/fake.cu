@@ -1,5 +1,5 @@
 // Dense bf16 attention for one head of size 32, a lane to each column. VARIANT picks a fault; fake.h names them.
-#include "templates/base.cuh"
+#include "templates/base/base.cuh"
 
 DEVICE uint16_t *element(const lacuna_tensor &tensor, int token) {
     return (uint16_t *)tensor.data + token * tensor.token_stride + threadIdx.x;

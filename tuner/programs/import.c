@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tuner/lacuna_compiler.h"
+#include "include/lacuna_compiler.h"
 
 int main(int argc, char **argv) {
     char *text = NULL;

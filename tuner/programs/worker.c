@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
-#include "runtime/error.h"
+#include "common/error.h"
 #include "tuner/channel.h"
 
 enum { MAX_ROUNDS = 256, FLUSHED_L2_SIZES = 4, SIMULATED_FLUSH_BYTES = 4096 };

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/error.h"
-#include "templates/random.h"
+#include "common/error.h"
+#include "templates/base/random.h"
 #include "tests/fuzz/targets.h"
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t bytes, size_t most_bytes);

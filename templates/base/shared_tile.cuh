@@ -1,0 +1,81 @@
+// Tiles in shared memory, and the general loader that gathers their rows. Addresses are 32-bit shared offsets.
+#pragma once
+#include "templates/base/base.cuh"
+
+DEVICE u32 shared_address(const void *pointer) { return (u32)__cvta_generic_to_shared(pointer); }
+
+// HEIGHT rows of WIDTH bytes, held as [slab][row][SWIZZLE bytes] with the swizzle that TMA and wgmma use. It keeps
+// ldmatrix free of bank conflicts too. A tile must start at a multiple of 8 * SWIZZLE bytes.
+template <int HEIGHT, int WIDTH> struct SharedTile {
+    static constexpr int ROW_COUNT = HEIGHT, ROW_BYTES = WIDTH, BYTES = HEIGHT * WIDTH;
+    static constexpr int SWIZZLE = WIDTH % 128 == 0 ? 128 : WIDTH % 64 == 0 ? 64 : WIDTH % 32 == 0 ? 32 : 16;
+    static constexpr int CHUNKS = SWIZZLE / 16, SLABS = WIDTH / SWIZZLE, SLAB_BYTES = HEIGHT * SWIZZLE;
+
+    // Where a row's 16-byte chunk lies. Moving down 8 rows always adds 8 * SWIZZLE.
+    static DEVICE u32 offset(u32 row, u32 chunk) {
+        return chunk / CHUNKS * SLAB_BYTES + row * SWIZZLE + (chunk % CHUNKS ^ row * SWIZZLE / 128 % CHUNKS) * 16;
+    }
+};
+
+DEVICE void copy16_or_zero(u32 to, const void *from, bool valid) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid ? 16 : 0)
+                 : "memory");
+}
+DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int PENDING> DEVICE void wait_for_copies() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+// Starts to copy row r from source_of(r), or zeros where that is null. The block's first WARPS warps call it. Each lane
+// finds one row's address, so a page table or a list costs one round trip, and then the lanes share the addresses.
+template <class Layout, int WARPS, class Source> DEVICE void gather_rows(u32 to, Source source_of) {
+    constexpr int AT_ONCE = 32 / Layout::CHUNKS, STEP = AT_ONCE * WARPS;
+    static_assert(STEP % 8 == 0, "a thread keeps its place in the swizzle");
+    const int thread = thread_index(), lane = thread % 32, warp_row = thread / 32 * AT_ONCE;
+    const int row = warp_row + lane / Layout::CHUNKS, chunk = lane % Layout::CHUNKS;
+    to += Layout::offset(row, chunk);
+    UNROLL
+    for (int first = 0; first < Layout::ROW_COUNT; first += 32 * WARPS) {
+        int my_row = first + lane / AT_ONCE * STEP + warp_row + lane % AT_ONCE;
+        u64 mine = my_row < Layout::ROW_COUNT ? (u64)source_of(my_row) : 0;
+        UNROLL
+        for (int step = 0; step < Layout::CHUNKS; step++) {
+            int above = first + step * STEP;
+            if (above >= Layout::ROW_COUNT)
+                break;
+            const char *source = (const char *)__shfl_sync(ALL_LANES, mine, step * AT_ONCE + lane / Layout::CHUNKS);
+            if (above + STEP > Layout::ROW_COUNT && above + row >= Layout::ROW_COUNT)
+                continue;
+            UNROLL
+            for (int slab = 0; slab < Layout::SLABS; slab++)
+                copy16_or_zero(to + slab * Layout::SLAB_BYTES + above * Layout::SWIZZLE,
+                               source + slab * Layout::SWIZZLE + chunk * 16, source != nullptr);
+        }
+    }
+}
+
+// Stores a warp's 16 x 16 block of pairs, held as two accumulator tiles hold it, at `row` and 16-byte `chunk`.
+template <class Layout> DEVICE void store_block(u32 tile, int row, int chunk, const u32 (&pairs)[4]) {
+    const int lane = lane_index();
+#if __CUDA_ARCH__ >= 900
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                     tile + Layout::offset(row + lane % 16, chunk + lane / 16)),
+                 "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+                 : "memory");
+#else
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        u32 address = tile + Layout::offset(row + i % 2 * 8 + lane / 4, chunk + i / 2) + lane % 4 * 4;
+        asm volatile("st.shared.b32 [%0], %1;" ::"r"(address), "r"(pairs[i]) : "memory");
+    }
+#endif
+}
+
+DEVICE uint4 load_chunk(u32 address) {
+    uint4 chunk;
+    asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(chunk.x), "=r"(chunk.y), "=r"(chunk.z), "=r"(chunk.w)
+                 : "r"(address)
+                 : "memory");
+    return chunk;
+}

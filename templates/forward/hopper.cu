@@ -1,0 +1,175 @@
+// One pass of attention on Hopper: persistent blocks, each with a producer warpgroup and one to three consumers.
+//
+// The consumers see one unbroken stream of tiles. Each step starts this tile's scores and the previous tile's values,
+// and takes the softmax while the second product runs. An item's output is written after the next item's first step.
+//
+// Generated for this file: multiply_scores and multiply_values, one wgmma each.
+#include "templates/forward/output.cuh"
+#include "templates/forward/producer.cuh"
+
+constexpr int GROUPS = ROWS / 64;
+constexpr int TURN_BARRIERS = 1, GROUP_BARRIERS = 4;
+
+class Consumer {
+  public:
+    DEVICE Consumer(const lc_params &params, Shared &shared)
+        : params(params), shared(shared), group(warp_index() / 4 - 1) {}
+
+    DEVICE void run() {
+        if (group == GROUPS - 1)
+            pass_turn();
+        while (next_message().event != ENDS_STREAM) {
+            start_item();
+            start_scores();
+            products_wait<0>();
+            finish_scores().finish(weights);
+            run_until_drained();
+            if (Q_STAGES > 1)
+                break; // only the stream's end drains it; with a third level of loops ptxas gives up uniform registers
+        }
+        if (group == 0)
+            take_turn(); // leaves no arrival pending
+    }
+
+  private:
+    const lc_params &params;
+    Shared &shared;
+    const int group;
+    Ring<Q_STAGES> q;
+    Ring<STAGES> k, v;
+    Message message;
+    bool values_gathered;
+    float s[KEYS / 2];
+    u32 weights[KEYS / 4];
+    Accumulator o;
+    Softmax softmax;
+
+    static DEVICE int strip_row() { return (threadIdx.x - 128) / 32 * 16; }
+
+    DEVICE void run_until_drained() {
+        for (;;) {
+            bool accumulates = false;
+            for (; next_message().event == CONTINUES_ITEM; accumulates = true) {
+                step(accumulates);
+                softmax.rescale(o);
+            }
+            const Softmax finished = softmax;
+            const u32 finished_slot = q.slot;
+            q.advance();
+            if (Q_STAGES == 1 || message.event == DRAINS) {
+                release_keys();
+                start_values(accumulates);
+                finish_values();
+                return finish_item(finished, finished_slot);
+            }
+            start_item();
+            step(accumulates);
+            finish_item(finished, finished_slot);
+        }
+    }
+
+    DEVICE void step(bool accumulates) {
+        take_turn();
+        start_scores();
+        start_values(accumulates);
+        pass_turn();
+        products_wait<1>();
+        Weighing weighing = finish_scores();
+        // Within a basic block ptxas lifts the wait for the values above the softmax, and the two no longer overlap.
+        // Waiting again on a barrier that has passed ends the block.
+        pin(s);
+        shared.v_ring.wait_until_full(v);
+        finish_values();
+        weighing.finish(weights);
+    }
+
+    DEVICE const Message &next_message() {
+        shared.k_ring.wait_until_full(k);
+        return message = shared.messages[k.slot];
+    }
+
+    DEVICE void release_keys() {
+        shared.k_ring.free[k.slot].arrive_as_warp();
+        k.advance();
+    }
+
+    DEVICE void start_item() {
+        shared.q_ring.wait_until_full(q);
+        softmax.reset();
+    }
+
+    DEVICE void start_scores() {
+        if (message.gathered)
+            fence_async_proxy();
+        const Operand<QueryTile, false> queries(shared_address(shared.q[q.slot]) + group * 64 * QueryTile::SWIZZLE);
+        const Operand<KeyTile, false> keys(shared_address(shared.k[k.slot]));
+        products_begin();
+        UNROLL
+        for (int i = 0; i < DIM / 16; i++)
+            multiply_scores(s, queries.step(i), keys.step(i), i > 0);
+        products_commit();
+    }
+
+    DEVICE Weighing<KEYS / 2> finish_scores() {
+        pin(s);
+        release_keys();
+        values_gathered = message.gathered & GATHERED_CACHE;
+        return {s, softmax, params, shared.rows[q.slot], message.tile(), {strip_row(), 0}};
+    }
+
+    DEVICE void start_values(bool accumulates) {
+        shared.v_ring.wait_until_full(v);
+        if (values_gathered)
+            fence_async_proxy();
+        const Operand<ValueTile, true> values(shared_address(shared.v[v.slot]));
+        pin(o), pin(weights);
+        products_begin();
+        UNROLL
+        for (int i = 0; i < KEYS / 16; i++)
+            multiply_values(o, weights + 4 * i, values.step(i), i > 0 || accumulates);
+        products_commit();
+    }
+
+    DEVICE void finish_values() {
+        products_wait<0>();
+        pin(o), pin(weights);
+        shared.v_ring.free[v.slot].arrive_as_warp();
+        v.advance();
+    }
+
+    DEVICE void finish_item(const Softmax &finished, u32 slot) {
+        named_sync(GROUP_BARRIERS + group, 128); // the whole group's products have read the query tile
+        write_output(o, finished, params, shared.rows[slot], strip_row(), shared_address(shared.q[slot]));
+        shared.q_ring.free[slot].arrive_as_warp();
+    }
+
+    // Warpgroups take turns at the tensor cores, so that one's softmax hides behind another's products.
+    DEVICE void take_turn() const {
+        if (TURNS)
+            named_sync(TURN_BARRIERS + group, 256);
+    }
+    DEVICE void pass_turn() const {
+        if (TURNS)
+            named_arrive(TURN_BARRIERS + (group + 1) % GROUPS, 256);
+    }
+};
+
+KERNEL(128 * (GROUPS + 1), GROUPS == 1 ? 2 : 1) attention(const __grid_constant__ lc_params params) {
+    extern __shared__ __align__(1024) char memory[];
+    Shared &shared = *(Shared *)memory;
+    if (threadIdx.x == 0) {
+        shared.q_ring.init(4, 4 * GROUPS);
+        shared.k_ring.init(4, 4 * GROUPS);
+        shared.v_ring.init(4, 4 * GROUPS);
+        fence_async_proxy();
+    }
+    __syncthreads();
+    if (warp_index() < 4) {
+        registers_shrink<LOADER_REGISTERS>();
+        Producer(params, shared).run();
+    } else {
+        registers_grow<CONSUMER_REGISTERS>();
+        Consumer(params, shared).run();
+        clear_padding(params, warp_index() - 4, 4 * GROUPS);
+    }
+}

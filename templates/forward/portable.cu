@@ -1,0 +1,180 @@
+// One pass of attention on any GPU from sm_80 on: every warp walks, gathers and multiplies.
+//
+// Warps share a tile's rows in strips of 16. With fewer strips than warps, as in decoding, they also share its keys,
+// and join their results at the end of the item.
+#include "templates/forward/fp8_fragments.cuh"
+#include "templates/forward/output.cuh"
+#include "templates/pass/warp_shares.cuh"
+
+// A warp's accumulator and softmax, on their way to the warp that writes those rows.
+struct Handover {
+    float o[VALUE_DIM / 2][32], peak[2][32], sum[2][32];
+};
+
+struct Shared {
+    char q[QueryTile::BYTES];
+    union {
+        struct {
+            char k[STAGES][KeyTile::BYTES], v[STAGES][ValueTile::BYTES];
+        };
+        Handover handovers[KEY_WARPS > 1 ? WARPS - ROW_WARPS : 1];
+    };
+    Tile tiles[STAGES];
+    RowTable rows;
+};
+static_assert(sizeof(Shared) <= SHARED_BYTES, "the generator's count of shared memory is too low");
+
+// One item, from its first load to its output.
+class Worker {
+  public:
+    DEVICE Worker(const lc_params &params, Shared &shared) : params(params), shared(shared), walk(shared.rows) {}
+
+    DEVICE void run() {
+        UNROLL
+        for (int strip = 0; strip < STRIPS; strip++) {
+            softmax[strip].reset();
+            UNROLL
+            for (int i = 0; i < VALUE_DIM / 2; i++)
+                o[strip][i] = 0;
+        }
+        stream_tiles(
+            loaded, [&] { load_next_tile(); }, [&](u32 slot) { multiply(slot); });
+        wait_for_copies<0>();
+        __syncthreads(); // the tiles are free to serve the output
+        if (loaded > 0 || LAST_PASS || shared.rows.item.splits > 1)
+            finish();
+    }
+
+  private:
+    const lc_params &params;
+    Shared &shared;
+    Walk walk;
+    int loaded = 0;
+    Accumulator o[STRIPS];
+    Softmax softmax[STRIPS];
+
+    DEVICE void load_next_tile() {
+        if (Tile tile; walk.next(params, shared.rows, tile)) {
+            const u32 slot = (u32)loaded++ % STAGES;
+            if (threadIdx.x == 0)
+                shared.tiles[slot] = tile;
+            gather_cache<KeyTile>(shared_address(shared.k[slot]), params, params.call.k, shared.rows, tile);
+            gather_cache<ValueTile>(shared_address(shared.v[slot]), params, params.call.v, shared.rows, tile);
+        }
+        commit_copies();
+    }
+
+    DEVICE void multiply(u32 slot) {
+        float s[STRIPS][WARP_KEYS / 2] = {};
+        multiply_scores(s, shared_address(shared.k[slot]));
+        u32 weights[STRIPS][WARP_KEYS / 4];
+        UNROLL
+        for (int strip = 0; strip < STRIPS; strip++) {
+            Weighing(s[strip], softmax[strip], params, shared.rows, shared.tiles[slot], strip_at(strip))
+                .finish(weights[strip]);
+            softmax[strip].rescale(o[strip]);
+        }
+        multiply_values(weights, shared_address(shared.v[slot]));
+    }
+
+    DEVICE void multiply_scores(float (&s)[STRIPS][WARP_KEYS / 2], u32 keys) const {
+        const u32 queries = shared_address(shared.q);
+        UNROLL
+        for (int step = 0; step < DIM / 16; step++) {
+            Fragment a[STRIPS];
+            UNROLL
+            for (int strip = 0; strip < STRIPS; strip++) {
+                const int row = strip_at(strip).row;
+                a[strip] = FP8_CACHE ? load_left_for_fp8<QueryTile>(queries, row, step)
+                                     : load_left<QueryTile>(queries, row, step);
+            }
+            UNROLL
+            for (int key = 0; key < WARP_KEYS; key += 16) {
+                const int row = strip_at(0).column + key;
+                const Fragment b =
+                    FP8_CACHE ? load_fp8_right<KeyTile>(keys, row, step) : load_right<KeyTile>(keys, row, step);
+                UNROLL
+                for (int strip = 0; strip < STRIPS; strip++)
+                    multiply_add(s[strip] + key / 2, a[strip].r, b);
+            }
+        }
+    }
+
+    DEVICE void multiply_values(const u32 (&weights)[STRIPS][WARP_KEYS / 4], u32 values) {
+        UNROLL
+        for (int key = 0; key < WARP_KEYS; key += 16) {
+            UNROLL
+            for (int step = 0; step < VALUE_DIM / 16; step++) {
+                const int row = strip_at(0).column + key;
+                const Fragment b = FP8_CACHE ? load_fp8_right_transposed<ValueTile>(values, row, step)
+                                             : load_right_transposed<ValueTile>(values, row, step);
+                UNROLL
+                for (int strip = 0; strip < STRIPS; strip++)
+                    multiply_add(o[strip] + step * 8, weights[strip] + key / 4, b);
+            }
+        }
+    }
+
+    DEVICE void finish() {
+        if (KEY_WARPS > 1)
+            join_key_warps();
+        if (threadIdx.x >= 32 * ROW_WARPS)
+            return;
+        UNROLL
+        for (int strip = 0; strip < STRIPS; strip++) {
+            if (FP8_CACHE)
+                interleave_columns(o[strip]);
+            write_output(o[strip], softmax[strip], params, shared.rows, strip_at(strip).row, shared_address(shared.q));
+        }
+    }
+
+    // Leaves the whole result in the first ROW_WARPS warps.
+    DEVICE void join_key_warps() {
+        const int warp = threadIdx.x / 32, lane = lane_index();
+        Softmax &mine = softmax[0];
+        if (warp >= ROW_WARPS) {
+            Handover &to = shared.handovers[warp - ROW_WARPS];
+            UNROLL
+            for (int i = 0; i < VALUE_DIM / 2; i++)
+                to.o[i][lane] = o[0][i];
+            UNROLL
+            for (int half = 0; half < 2; half++)
+                to.peak[half][lane] = mine.peak[half], to.sum[half][lane] = mine.sum[half];
+        }
+        __syncthreads();
+        NO_UNROLL
+        for (int other = warp; warp < ROW_WARPS && other < WARPS - ROW_WARPS; other += ROW_WARPS) {
+            const Handover &from = shared.handovers[other];
+            float own[2], theirs[2];
+            UNROLL
+            for (int half = 0; half < 2; half++) {
+                const float peak = fmaxf(mine.peak[half], from.peak[half][lane]);
+                own[half] = fast_exp2(mine.peak[half] - peak), theirs[half] = fast_exp2(from.peak[half][lane] - peak);
+                mine.peak[half] = peak;
+                mine.sum[half] = mine.sum[half] * own[half] + from.sum[half][lane] * theirs[half];
+            }
+            UNROLL
+            for (int i = 0; i < VALUE_DIM / 2; i++)
+                o[0][i] = o[0][i] * own[half_of(i)] + from.o[i][lane] * theirs[half_of(i)];
+        }
+    }
+};
+
+KERNEL(32 * WARPS, BLOCKS_PER_SM) attention(const __grid_constant__ lc_params params) {
+    extern __shared__ __align__(1024) char memory[];
+    Shared &shared = *(Shared *)memory;
+    Schedule schedule(params);
+    for (u32 index = blockIdx.x; schedule.seek(params, index); index += gridDim.x) {
+        Item item;
+        schedule.describe(params, index, item);
+        gather_queries(shared_address(shared.q), params, item);
+        if (threadIdx.x == 0)
+            shared.rows.item = item;
+        shared.rows.fill(params, item);
+        __syncthreads();
+        shared.rows.take_hull();
+        Worker(params, shared).run();
+        __syncthreads(); // the output has left the query tile
+    }
+    clear_padding(params, threadIdx.x / 32, WARPS);
+}
