@@ -10,7 +10,7 @@
 #include "templates/base/random.h"
 
 /* A step is one row, box, position or entry of a list. */
-enum { FEW_POSITIONS = 4, STEPS_FOR_A_SLICE = 256, EXACT_STEPS = 1 << 25 };
+enum { FEW_POSITIONS = 4, ROWS_FOR_A_QUERY = 4, STEPS_FOR_A_SLICE = 256, EXACT_STEPS = 1 << 25 };
 enum {
     SAMPLED_HEADS = 16,
     SAMPLED_SEQUENCES = 4,
@@ -243,10 +243,27 @@ static void add_slices(lc_host *host, groups batches, groups heads, int head_rat
     }
 }
 
+/* A view walks whole slices of a grid and every residue, however few queries there are. A sample would miss those. */
+static bool is_mostly_absent(const lc_lowering *lowering, const lacuna_problem *problem, const lacuna_input *inputs) {
+    lc_host host;
+    lc_host_open(&host, lowering, problem, inputs);
+    int64_t most_rows = 0;
+    for (int i = 0; i < arrlen(lowering->passes); i++) {
+        const lc_pass *pass = &lowering->passes[i];
+        int64_t tiles = lc_evaluate(lowering->graph, pass->tiles, &host.point).integer;
+        most_rows = lc_most(most_rows, tiles * pass->view.residues);
+    }
+    lc_host_close(&host);
+    return most_rows > SAMPLED_ROWS + (int64_t)problem->q_len * ROWS_FOR_A_QUERY;
+}
+
 static lacuna_status count_slices(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
                                   int batch, int head, tally *t, lacuna_error *err) {
     lc_lowering *lowering = lc_lower_with(pattern, &lc_boxes, false, true);
-    lowering = lowering ? lowering : lc_lower_with(pattern, &lc_plain, false, true);
+    if (!lowering || is_mostly_absent(lowering, problem, inputs)) {
+        lc_lowering_free(lowering);
+        lowering = lc_lower_with(pattern, &lc_plain, false, true);
+    }
     lc_host host;
     lc_host_open(&host, lowering, problem, inputs);
     int ratio = problem->heads / problem->kv_heads;
