@@ -235,6 +235,13 @@ void lc_open_parameters(lua_State *lua, const char *settings) {
         pop_entry(lua, KEY_VALUES, LC_STRIPES_SETTING);
 }
 
+static bool is_input(const lc_script *script, const char *name) {
+    for (int i = 0; i < script->input_count; i++)
+        if (strcmp(script->inputs[i].name, name) == 0)
+            return true;
+    return false;
+}
+
 /* Refuses a key of the table below the top that the table on top lacks, and pops both. */
 static void refuse_unknown(lua_State *lua, const char *script_name) {
     int known = lua_gettop(lua);
@@ -242,7 +249,9 @@ static void refuse_unknown(lua_State *lua, const char *script_name) {
     for (lua_Integer i = 1; lua_rawgeti(lua, known + 1, i) != LUA_TNIL; i++) {
         const char *name = luaL_tolstring(lua, -1, NULL);
         if (lua_getfield(lua, known, name) == LUA_TNIL)
-            lc_script_fail(lua, "%s has no parameter '%s'%s", script_name, name, lc_push_suggestion(lua, known, name));
+            lc_script_fail(lua, "%s has no parameter '%s'%s", script_name, name,
+                           is_input(lc_script_of(lua), name) ? "; that is an input, which each call gives as a tensor"
+                                                             : lc_push_suggestion(lua, known, name));
         lua_settop(lua, known + 1);
     }
     lua_settop(lua, known - 2);

@@ -59,6 +59,7 @@ def test_a_pattern_follows_edits_to_its_file_and_its_helpers(tmp_path, monkeypat
         ("casual", {}, lacuna.LacunaError, "The shipped ones are"),
         ("return function(q, k)\n  return q <<< k end", {}, lacuna.PatternError, "text:2"),
         ("local", {"widow": 3}, lacuna.LacunaError, "widow"),
+        ("documents", {"documents": [0, 5]}, lacuna.PatternError, "that is an input"),
         ("local", {"window": "3 dilation=2"}, ValueError, "one word"),
         ("causal\0.lua", {}, ValueError, "null"),
     ],

@@ -1,6 +1,7 @@
 """Streams, graphs, devices, the database on disk and tuning."""
 
 import ctypes
+import os
 import runpy
 from contextlib import contextmanager
 from pathlib import Path
@@ -117,6 +118,22 @@ def test_a_database_that_cannot_be_opened_leaves_the_old_one(tmp_path):
     with pytest.raises(lacuna.LacunaError):
         lacuna.set_database(tmp_path / "notes.txt")
     assert_close(lacuna.attention(*(tensors := qkv()), SLIDING), reference(*tensors)[0])
+
+
+@pytest.mark.skipif("LACUNA_OLDEST_NVRTC" not in os.environ, reason="scripts/test fetches that NVRTC")
+@pytest.mark.parametrize(
+    "problem",
+    [
+        "longformer --arch sm_90",
+        "selected_blocks --queries 1 --fp8 --page-size 16 --arch sm_80",
+        "softcap --backward --dropout --arch sm_80,sm_90",
+        "gla --queries 1,8k --arch sm_80",
+    ],
+)
+def test_the_nvrtc_of_the_oldest_pytorch_compiles_each_template(problem, tmp_path):
+    arguments = "build", *problem.split(), "--dim", "32", "--db", tmp_path / "kernels.db"
+    program = "import lacuna_native; lacuna_native.main()"
+    run_python("-c", program, *arguments, LACUNA_NVRTC=os.environ["LACUNA_OLDEST_NVRTC"])
 
 
 def test_the_command_starts_without_pytorch():

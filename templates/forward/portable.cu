@@ -16,7 +16,7 @@ struct Shared {
     union {
         struct {
             char k[STAGES][KeyTile::BYTES], v[STAGES][ValueTile::BYTES];
-        };
+        } cache;
         Handover handovers[KEY_WARPS > 1 ? WARPS - ROW_WARPS : 1];
     };
     Tile tiles[STAGES];
@@ -58,15 +58,15 @@ class Worker {
             const u32 slot = (u32)loaded++ % STAGES;
             if (threadIdx.x == 0)
                 shared.tiles[slot] = tile;
-            gather_cache<KeyTile>(shared_address(shared.k[slot]), params, params.call.k, shared.rows, tile);
-            gather_cache<ValueTile>(shared_address(shared.v[slot]), params, params.call.v, shared.rows, tile);
+            gather_cache<KeyTile>(shared_address(shared.cache.k[slot]), params, params.call.k, shared.rows, tile);
+            gather_cache<ValueTile>(shared_address(shared.cache.v[slot]), params, params.call.v, shared.rows, tile);
         }
         commit_copies();
     }
 
     DEVICE void multiply(u32 slot) {
         float s[STRIPS][WARP_KEYS / 2] = {};
-        multiply_scores(s, shared_address(shared.k[slot]));
+        multiply_scores(s, shared_address(shared.cache.k[slot]));
         u32 weights[STRIPS][WARP_KEYS / 4];
         UNROLL
         for (int strip = 0; strip < STRIPS; strip++) {
@@ -74,7 +74,7 @@ class Worker {
                 .finish(weights[strip]);
             softmax[strip].rescale(o[strip]);
         }
-        multiply_values(weights, shared_address(shared.v[slot]));
+        multiply_values(weights, shared_address(shared.cache.v[slot]));
     }
 
     DEVICE void multiply_scores(float (&s)[STRIPS][WARP_KEYS / 2], u32 keys) const {
