@@ -9,6 +9,7 @@
 
 /* In a sampled census, a part that has had this many runs classed is finished on a few tiles of each other run. */
 enum { RUNS_FOR_A_PART = 1024, SAMPLED_TILES = 16 };
+enum { USUAL_NODES = 3000 }; /* A pass with more of them gets a smaller sample. */
 
 typedef struct {
     const lc_pass *pass;
@@ -145,12 +146,23 @@ static void count_items(walker *w, int64_t count, int64_t tiles, int64_t samples
     }
 }
 
+static int affordable_samples(const lc_pass *pass, int samples) {
+    int64_t count = 0;
+    for (int i = 0; i < pass->part_count; i++) {
+        lc_expr *nodes = lc_nodes(2, (lc_expr[]){pass->parts[i].must, pass->parts[i].may});
+        count += arrlen(nodes);
+        arrfree(nodes);
+    }
+    return (int)lc_ceil_div((int64_t)samples * USUAL_NODES, lc_most(count, USUAL_NODES));
+}
+
 lc_census lc_take_census(const lc_pass *pass, lc_tile_shape shape, int pack, const lacuna_problem *problem,
                          const lacuna_input *inputs, int samples) {
     lc_census census = {0};
     walker w = {pass, .shape = shape, .pack = pack, .head_ratio = problem->heads / problem->kv_heads};
     if (!lc_choose_boxes(pass, shape, &w.boxes))
         return census;
+    samples = affordable_samples(pass, samples);
     w.tapes = lc_pass_tapes_new(pass);
     lc_host_open(&w.host, pass->lowering, problem, inputs);
     w.host.estimates = samples > 0;

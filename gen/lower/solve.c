@@ -3,7 +3,7 @@
 
 #include <stb_ds.h>
 
-enum { LARGEST_CONDITION = 20000 };
+enum { DEEPEST_NESTING = 24, LARGEST_CONDITION = 20000 };
 
 lc_expr lc_digit_value(lc_graph *graph, lc_digit digit) {
     return lc_div(graph, digit.top ? lc_mod(graph, digit.variable, digit.top) : digit.variable, digit.stride);
@@ -163,10 +163,12 @@ static lc_expr hull_side(lc_graph *graph, const lc_range *ranges, bool high, lc_
     return hull == widest || (*shared && (!first || !bound_of(first, high))) ? NULL : hull;
 }
 
-static lc_range range_of_union(lc_graph *graph, lc_expr condition, lc_digit digit) {
+static lc_range range_of_nested(lc_graph *graph, lc_expr condition, lc_digit digit, int nesting);
+
+static lc_range range_of_union(lc_graph *graph, lc_expr condition, lc_digit digit, int nesting) {
     lc_range *ranges = NULL, hull = {.guard = lc_bool(graph, false), .exact = true};
     for (int i = 0; i < condition->count; i++) {
-        lc_range range = lc_range_of(graph, condition->args[i], digit);
+        lc_range range = range_of_nested(graph, condition->args[i], digit, nesting + 1);
         hull.guard = lc_or(graph, hull.guard, range.guard);
         hull.exact &= range.exact;
         arrput(ranges, range);
@@ -180,20 +182,25 @@ static lc_range range_of_union(lc_graph *graph, lc_expr condition, lc_digit digi
     return hull;
 }
 
-lc_range lc_range_of(lc_graph *graph, lc_expr condition, lc_digit digit) {
+/* Each level's hull holds those below it, so the work grows steeply with the nesting. */
+static lc_range range_of_nested(lc_graph *graph, lc_expr condition, lc_digit digit, int nesting) {
     if (!lc_uses(condition, digit.variable->index))
         return (lc_range){.guard = condition, .exact = true};
     lc_range range = {.guard = lc_bool(graph, true)};
-    if (condition->size > LARGEST_CONDITION && lc_is_connective(condition))
+    if ((condition->size > LARGEST_CONDITION || nesting > DEEPEST_NESTING) && lc_is_connective(condition))
         return range;
     if (condition->op == LC_OR)
-        return range_of_union(graph, condition, digit);
+        return range_of_union(graph, condition, digit, nesting);
     if (condition->op != LC_AND)
         return range_of_atom(graph, condition, digit);
     range.exact = true;
     for (int i = 0; i < condition->count; i++)
-        range = lc_intersect(graph, range, lc_range_of(graph, condition->args[i], digit));
+        range = lc_intersect(graph, range, range_of_nested(graph, condition->args[i], digit, nesting + 1));
     return range;
+}
+
+lc_range lc_range_of(lc_graph *graph, lc_expr condition, lc_digit digit) {
+    return range_of_nested(graph, condition, digit, 0);
 }
 
 lc_expr lc_within(lc_graph *graph, lc_expr x, lc_range range) {

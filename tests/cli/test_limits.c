@@ -35,3 +35,8 @@ Test(limits, a_kernel_is_chosen_without_making_huge_inputs) {
     fails(CAPPED "show selected_tokens --tokens 1024m", "over 1073741824 elements");
     fails(CAPPED "show prefix_lm --batch 1024m", "at most 1048576 sequences");
 }
+
+Test(limits, a_long_chain_of_returns_is_lowered) {
+    write_text("chain.lua", "return function(q, k) for i = 1, q % 300 do if k == i * i then return true end end end");
+    cr_expect_eq(number_at(succeeds_with_json(CAPPED "show chain.lua --tokens 5 --json"), "pairs"), 7);
+}
