@@ -62,10 +62,6 @@ const char *lc_fit_hopper_block(const lc_step *step, const lc_knobs *knobs, int 
     /* ptxas refuses a wgmma whose operands would not fit in those, whatever setmaxnreg adds later. */
     if (MAX(sum_columns, KNOB(KEYS)) / 2 + HOPPER_OTHER_REGISTERS > at_launch)
         return "one product does not fit in the registers that a thread starts with";
-    /* ptxas holds each single wgmma to that count too. */
-    int widest = MAX(step->job.problem.dim, KNOB(KEYS));
-    if (widest / 2 + HOPPER_OTHER_REGISTERS > at_launch)
-        return "the widest product does not fit in the registers that a block starts with";
     r->consumer_registers = (at_launch * (groups + 1) - KNOB(LOADER_REGISTERS)) / groups / 8 * 8;
     r->spare_registers = r->consumer_registers - registers - HOPPER_OTHER_REGISTERS;
     return NULL;

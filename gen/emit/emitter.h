@@ -44,6 +44,13 @@ void lc_write_real(FILE *out, double value, bool precise);
 void lc_write_real_bits(FILE *out, double value, bool precise);
 const char *lc_real_from_bits(bool precise); /* the function that turns those back */
 
+typedef struct {
+    char text[24];
+} lc_table_name;
+
+/* As lc_emit_tables defines it. A table of floats has a `narrow` twin, of float32. */
+lc_table_name lc_name_table(int index, bool narrow);
+
 lc_code lc_literal(lc_emitter *emitter, lc_type type, lc_value value, bool precise);
 
 #endif

@@ -126,13 +126,19 @@ static lc_code input(lc_emitter *e, lc_expr expr, bool precise) {
                : code;
 }
 
+lc_table_name lc_name_table(int index, bool narrow) {
+    lc_table_name name;
+    snprintf(name.text, sizeof name.text, "table%d%s", index + 1, narrow ? "_float" : "");
+    return name;
+}
+
 static lc_code data(lc_emitter *e, lc_expr expr, bool precise) {
     switch (expr->op) {
     case LC_TABLE: {
-        const char *suffix = expr->type == LC_FLOAT && !precise ? "_float" : "";
-        return lc_code_of(e, LC_PRIMARY, "%s(lc_look_up(table%d%s, %s))",
-                          expr->type == LC_FLOAT ? lc_real_from_bits(precise) : type_name(expr, precise),
-                          expr->index + 1, suffix, arguments(e, expr));
+        lc_table_name name = lc_name_table(expr->index, expr->type == LC_FLOAT && !precise);
+        return lc_code_of(e, LC_PRIMARY, "%s(lc_look_up(%s, %s))",
+                          expr->type == LC_FLOAT ? lc_real_from_bits(precise) : type_name(expr, precise), name.text,
+                          arguments(e, expr));
     }
     case LC_INPUT:
         return input(e, expr, precise);
@@ -205,7 +211,7 @@ static void emit_table(FILE *out, const lc_table *table, int index, bool precise
                        : widest <= INT8_MAX    ? "int8_t"
                        : widest <= INT32_MAX   ? "int"
                                                : "i64";
-    fprintf(out, "static __device__ const %s table%d%s", type, index + 1, precise ? "" : "_float");
+    fprintf(out, "static __device__ const %s %s", type, lc_name_table(index, !precise).text);
     for (int d = 0; d < table->dimensions; d++)
         fprintf(out, "[%d]", table->extents[d]);
     fputs(" = {", out);

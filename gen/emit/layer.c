@@ -1,10 +1,11 @@
 /* Writes a layer's functions as CUDA, in float32. Whatever does not depend on the token is computed once, in at(), with
- * the precise functions; the rest runs for each token, with the fast ones. */
+ * the precise functions; the rest runs for each token, with the fast ones. That staging is why it does not go
+ * through lc_emitter, whose temporaries are local to one function. */
 #include <inttypes.h>
-#include <math.h>
 #include <stb_ds.h>
 
 #include "gen/emit/emit.h"
+#include "gen/emit/emitter.h"
 #include "gen/lua/layer.h"
 
 /* $0, $1 and $2 stand for the arguments. The first spelling that is not NULL, from the most special, applies. */
@@ -14,15 +15,15 @@ static const struct {
     [LC_ADD] = {"$0 + $1"},
     [LC_SUB] = {"$0 - $1"},
     [LC_MUL] = {"$0 * $1"},
-    [LC_FLOOR_DIV] = {"floored_quotient($0, $1)", "floorf($0 / $1)"},
-    [LC_MOD] = {"$0 - floored_quotient($0, $1) * $1", "$0 - floorf($0 / $1) * $1"},
+    [LC_FLOOR_DIV] = {"lc_floor_div($0, $1)", "floorf($0 / $1)"},
+    [LC_MOD] = {"lc_floor_mod($0, $1)", "$0 - floorf($0 / $1) * $1"},
     [LC_MIN] = {"$1 < $0 ? $1 : $0"},
     [LC_MAX] = {"$0 < $1 ? $1 : $0"},
-    [LC_ABS] = {"$0 < 0 ? -$0 : $0", "fabsf($0)"},
+    [LC_ABS] = {"lc_wrapping_abs($0)", "fabsf($0)"},
     [LC_BIT_AND] = {"$0 & $1"},
     [LC_BIT_OR] = {"$0 | $1"},
     [LC_BIT_XOR] = {"$0 ^ $1"},
-    [LC_SHIFT_LEFT] = {"$1 <= -64 || $1 >= 64 ? 0 : $1 < 0 ? (u64)$0 >> -$1 : (u64)$0 << $1"},
+    [LC_SHIFT_LEFT] = {"lc_shift_left($0, $1)"},
     [LC_COUNT_OF] = {"$0"},
     [LC_FLOOR] = {"floorf($0)"},
     [LC_LESS] = {"$0 < $1"},
@@ -68,18 +69,12 @@ static bool is_of_token(lc_expr node) { return node->variables & LC_OF_TOKEN; }
 static bool is_plain(lc_expr node) { return node->op == LC_CONSTANT || (node->op == LC_VARIABLE && is_of_token(node)); }
 
 static void emit_value(FILE *out, lc_type type, lc_value value) {
-    if (type != LC_FLOAT) {
-        fprintf(out, "%s(%" PRId64 "ll)", type_names[type], value.integer);
-    } else if (isfinite((float)value.real)) {
-        fputs("float(", out);
-        lc_print_real(out, value.real);
-        fputs(")", out);
-    } else {
-        fputs(isnan(value.real) ? "__uint_as_float(~0u)"
-              : value.real < 0  ? "MINUS_INFINITY"
-                                : "(-MINUS_INFINITY)",
-              out);
-    }
+    fprintf(out, "%s(", type_names[type]);
+    if (type == LC_FLOAT)
+        lc_write_real(out, value.real, false);
+    else
+        lc_write_integer(out, value.integer);
+    fputc(')', out);
 }
 
 static void emit_name(FILE *out, lc_expr node) {
@@ -113,25 +108,22 @@ static bool emit_log1p(FILE *out, lc_expr node) {
     return true;
 }
 
-static void emit_look_up(FILE *out, const lc_table *table, lc_expr node) {
-    for (int axis = 0; axis < node->count; axis++) {
-        emit_spelling(out, "u64($0) < ", node->args + axis);
-        fprintf(out, "%d %s ", table->extents[axis], axis + 1 < node->count ? "&&" : "?");
-    }
-    fprintf(out, "table_%d", node->index);
+static void emit_look_up(FILE *out, lc_expr node) {
+    bool real = node->type == LC_FLOAT;
+    fprintf(out, "%s(lc_look_up(%s", real ? lc_real_from_bits(false) : "", lc_name_table(node->index, real).text);
     for (int axis = 0; axis < node->count; axis++)
-        emit_spelling(out, "[$0]", node->args + axis);
-    fputs(" : 0", out);
+        emit_spelling(out, ", $0", node->args + axis);
+    fputs("))", out);
 }
 
-static void emit_operation(FILE *out, const lc_graph *graph, lc_expr node) {
+static void emit_operation(FILE *out, lc_expr node) {
     if (node->op == LC_VARIABLE) {
         fputs(variable_spellings[node->index], out);
     } else if (node->op == LC_INPUT) {
         fprintf(out, "weight_at(place, %d, ", node->index);
         emit_spelling(out, "$1)", node->args);
     } else if (node->op == LC_TABLE) {
-        emit_look_up(out, lc_graph_table(graph, node->index), node);
+        emit_look_up(out, node);
     } else if (node->op == LC_LINEAR) {
         emit_value(out, LC_INT, node->value);
         for (int i = 0; i < node->count; i++) {
@@ -157,7 +149,7 @@ static moment moment_of(lc_expr node) {
     return is_plain(node) ? NEVER : !is_of_token(node) ? ONCE : is_of_key(node) ? FOR_CELL : FOR_ROW;
 }
 
-static void emit_steps(FILE *out, const lc_graph *graph, const lc_expr *nodes, moment when) {
+static void emit_steps(FILE *out, const lc_expr *nodes, moment when) {
     for (int i = 0; i < arrlen(nodes); i++) {
         lc_expr node = nodes[i];
         bool of_row = when == FOR_CELL && moment_of(node) < FOR_CELL && !is_of_key(node);
@@ -167,7 +159,7 @@ static void emit_steps(FILE *out, const lc_graph *graph, const lc_expr *nodes, m
         if (of_row)
             fprintf(out, "row.n%d", node->id);
         else
-            emit_operation(out, graph, node);
+            emit_operation(out, node);
         fputs(";\n", out);
     }
 }
@@ -185,7 +177,7 @@ static void emit_members(FILE *out, const lc_expr *nodes, moment last, bool decl
 }
 
 /* The struct keeps every value. The compiler drops those that nothing reads. */
-static void emit_function(FILE *out, const lc_graph *graph, const char *name, lc_expr function) {
+static void emit_function(FILE *out, const char *name, lc_expr function) {
     lc_expr *nodes = lc_nodes(1, &function);
     fprintf(out, "\nstruct %s {\n", name);
     emit_members(out, nodes, FOR_ROW, true);
@@ -194,38 +186,16 @@ static void emit_function(FILE *out, const lc_graph *graph, const char *name, lc
                 when == ONCE ? "    static DEVICE %s at(const Place &place) {\n"
                              : "    DEVICE %s for_row(const Token &token) const {\n",
                 name);
-        emit_steps(out, graph, nodes, when);
+        emit_steps(out, nodes, when);
         fputs("        return {", out);
         emit_members(out, nodes, when, false);
         fputs("};\n    }\n", out);
     }
     fprintf(out, "    DEVICE float for_cell(const %s &row, const Token &token) const {\n", name);
-    emit_steps(out, graph, nodes, FOR_CELL);
+    emit_steps(out, nodes, FOR_CELL);
     emit_spelling(out, "        return $0;\n    }\n", &function);
     fputs("    DEVICE float operator()(const Token &token) const { return for_cell(for_row(token), token); }\n};\n",
           out);
-    arrfree(nodes);
-}
-
-static void emit_tables(FILE *out, const lc_graph *graph, const lc_expr *functions) {
-    lc_expr *nodes = lc_nodes(LC_ROLES, functions);
-    for (int i = 0; i < arrlen(nodes); i++) {
-        bool is_new = nodes[i]->op == LC_TABLE;
-        for (int earlier = 0; is_new && earlier < i; earlier++)
-            is_new = nodes[earlier]->op != LC_TABLE || nodes[earlier]->index != nodes[i]->index;
-        if (!is_new)
-            continue;
-        const lc_table *table = lc_graph_table(graph, nodes[i]->index);
-        int count = 1;
-        fprintf(out, "\n__device__ const %s table_%d", type_names[table->type], nodes[i]->index);
-        for (int axis = 0; axis < table->dimensions; count *= table->extents[axis++])
-            fprintf(out, "[%d]", table->extents[axis]);
-        for (int at = 0; at < count; at++) {
-            fputs(at == 0 ? " = {" : at % 4 ? ", " : ",\n    ", out);
-            emit_value(out, table->type, table->values[at]);
-        }
-        fputs("};\n", out);
-    }
     arrfree(nodes);
 }
 
@@ -241,8 +211,8 @@ void lc_emit_layer(FILE *out, const lc_pattern *pattern, const lacuna_problem *p
     lc_expr functions[LC_ROLES];
     for (int role = 0; role < LC_ROLES; role++)
         functions[role] = lc_rewrite(graph, pattern->layer->functions[role], known_size, (void *)problem);
-    emit_tables(out, graph, functions);
+    lc_emit_tables(out, graph, LC_ROLES, functions);
     for (int role = 0; role < LC_ROLES; role++)
-        emit_function(out, graph, struct_names[role], functions[role]);
+        emit_function(out, struct_names[role], functions[role]);
     lc_graph_free(graph);
 }

@@ -20,8 +20,6 @@ DEVICE Dual operator*(Dual a, float b) { return {a.value * b, a.slope * b}; }
 DEVICE Dual operator*(float a, Dual b) { return b * a; }
 
 DEVICE bool operator<(Dual a, Dual b) { return a.value < b.value; }
-DEVICE bool operator<=(Dual a, Dual b) { return a.value <= b.value; }
-DEVICE bool operator==(Dual a, Dual b) { return a.value == b.value; }
 
 // The chain rule. What does not depend on the score has no slope, even where the function is infinitely steep.
 DEVICE float chained(float derivative, Dual x) { return x.slope == 0 ? 0 : derivative * x.slope; }

@@ -51,10 +51,6 @@ DEVICE bool sees_anything(const RowTable &rows, int row) {
     return sees && rows.tokens[row] != NO_ROW;
 }
 
-DEVICE int row_head(const Item &item, u32 row) {
-    return TRANSPOSED ? (u32)item.head / HEAD_RATIO : item.head + row % PACK;
-}
-
 DEVICE void gather_row_operands(OperandPair<ROWS> &to, const lc_params &params, const RowTable &rows) {
     auto rows_of = [&](const lacuna_tensor &tensor) {
         return [&](int row) {

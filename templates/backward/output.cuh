@@ -13,8 +13,7 @@ constexpr bool WRITES_RESULT = LAST_PASS && !LEAVES_COPIES, WRITES_FLOAT32 = !WR
 template <GradientOf OF> class GradientRow {
   public:
     DEVICE GradientRow(const lc_params &params, const Item &item, int token, u32 row)
-        : params(params), slot(slot_of(row_span(item.sequence), token)),
-          head(TRANSPOSED ? (u32)item.head / HEAD_RATIO : item.head + row % PACK),
+        : params(params), slot(slot_of(row_span(item.sequence), token)), head(row_head(item, row)),
           copy(LEAVES_COPIES ? (u32)item.head % HEAD_RATIO : 0) {}
 
     // Calls add(row of floats) for each sum of earlier passes that this pass takes over.

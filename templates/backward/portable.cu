@@ -4,8 +4,7 @@
 // them. backward/operands.cuh says which tensors those are.
 #include "templates/backward/output.cuh"
 #include "templates/backward/slopes.cuh"
-#include "templates/base/portable.cuh"
-#include "templates/pass/warp_shares.cuh"
+#include "templates/pass/portable_block.cuh"
 
 struct Shared {
     OperandPair<ROWS> row_operands;
@@ -20,40 +19,6 @@ struct Shared {
     RowTable rows;
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES, "the generator's count of shared memory is too low");
-
-// product = (the warp's rows of one operand) (its columns of the other)'
-template <class Rows, class Columns>
-DEVICE void multiply_across(float (&product)[STRIPS][WARP_KEYS / 2], u32 rows, u32 columns) {
-    UNROLL
-    for (int step = 0; step < Rows::ROW_BYTES / 32; step++) {
-        Fragment a[STRIPS];
-        UNROLL
-        for (int strip = 0; strip < STRIPS; strip++)
-            a[strip] = load_left<Rows>(rows, strip_at(strip).row, step);
-        UNROLL
-        for (int column = 0; column < WARP_KEYS; column += 16) {
-            const Fragment b = load_right<Columns>(columns, strip_at(0).column + column, step);
-            UNROLL
-            for (int strip = 0; strip < STRIPS; strip++)
-                multiply_add(product[strip] + column / 2, a[strip].r, b);
-        }
-    }
-}
-
-// sums += pairs (the warp's columns of an operand)
-template <class Columns, int N>
-DEVICE void multiply_along(float (&sums)[STRIPS][N], const u32 (&pairs)[STRIPS][WARP_KEYS / 4], u32 columns) {
-    UNROLL
-    for (int column = 0; column < WARP_KEYS; column += 16) {
-        UNROLL
-        for (int step = 0; step < N / 8; step++) {
-            const Fragment b = load_right_transposed<Columns>(columns, strip_at(0).column + column, step);
-            UNROLL
-            for (int strip = 0; strip < STRIPS; strip++)
-                multiply_add(sums[strip] + step * 8, pairs[strip] + column / 4, b);
-        }
-    }
-}
 
 // One item, from its first load to its rows' gradients.
 template <class Role> class Worker {
@@ -183,17 +148,8 @@ template <class Role> class Worker {
 KERNEL(32 * WARPS, BLOCKS_PER_SM) backward(const __grid_constant__ lc_params params) {
     extern __shared__ __align__(1024) char memory[];
     Shared &shared = *(Shared *)memory;
-    Schedule schedule(params);
-    for (u32 index = blockIdx.x; schedule.seek(params, index); index += gridDim.x) {
-        Item item;
-        schedule.describe(params, index, item);
-        if (threadIdx.x == 0)
-            shared.rows.item = item;
-        shared.rows.fill(params, item);
-        __syncthreads();
-        shared.rows.take_hull();
-        with_role(warp_index() >= TEAM, [&](auto role) { Worker<decltype(role)>(params, shared).run(); });
-        __syncthreads(); // the item has left shared memory
-    }
+    const auto work = [&](auto role) { Worker<decltype(role)>(params, shared).run(); };
+    for_each_item(
+        params, shared.rows, [](const Item &) {}, [&] { with_role(warp_index() >= TEAM, work); });
     clear_padding(params, threadIdx.x / 32, WARPS);
 }

@@ -1,7 +1,4 @@
 // The producer warpgroup of the backward kernel on Hopper: it takes items, finds their tiles and loads them.
-//
-// Generated for this file: QUERY_MAP and key_map(part), the indices of the tensor maps of the rows' and the columns'
-// first operands, or -1. The second operand's follows each.
 #pragma once
 #include "templates/backward/operands.cuh"
 #include "templates/pass/hopper_loads.cuh"

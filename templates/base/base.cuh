@@ -21,6 +21,7 @@ typedef int64_t i64;
 #define MINUS_INFINITY __uint_as_float(0xff800000u)
 
 constexpr u32 ALL_LANES = 0xffffffffu;
+constexpr float LOWEST_FLOAT = -3.4028235e38f;
 constexpr float LOG2_E = 1.4426950408889634f, LN_2 = 0.6931471805599453f;
 
 template <bool CONDITION, class Then, class Else> struct Choose { typedef Then Type; };

@@ -13,7 +13,7 @@ struct Blend {
     // A sink adds to the denominator only. Minus infinity stands for a result with no keys, or for no sink.
     DEVICE Blend(float own_lse, float other_lse, float sink) {
         empty = own_lse == MINUS_INFINITY && other_lse == MINUS_INFINITY;
-        float peak = fmaxf(fmaxf(own_lse, other_lse), fmaxf(sink, -3.4028235e38f));
+        float peak = fmaxf(fmaxf(own_lse, other_lse), fmaxf(sink, LOWEST_FLOAT));
         own = fast_exp2(own_lse - peak), other = fast_exp2(other_lse - peak);
         float total = own + other + fast_exp2(sink - peak), inverse = total == 0 ? 0 : __fdividef(1, total);
         own *= inverse, other *= inverse;

@@ -5,7 +5,7 @@
 // A whole warp calls it.
 DEVICE void combine_row(const lc_params &params, const Item &item, int row, int token) {
     const Partial *partials = &partial_at(params, item.partial - item.split);
-    float peak = -3.4028235e38f;
+    float peak = LOWEST_FLOAT;
     for (u32 split = lane_index(); split < item.splits; split += 32)
         peak = fmaxf(peak, partials[split].lse[row]);
     UNROLL

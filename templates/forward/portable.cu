@@ -2,9 +2,8 @@
 //
 // Warps share a tile's rows in strips of 16. With fewer strips than warps, as in decoding, they also share its keys,
 // and join their results at the end of the item.
-#include "templates/forward/fp8_fragments.cuh"
 #include "templates/forward/output.cuh"
-#include "templates/pass/warp_shares.cuh"
+#include "templates/pass/portable_block.cuh"
 
 // A warp's accumulator and softmax, on their way to the warp that writes those rows.
 struct Handover {
@@ -66,7 +65,7 @@ class Worker {
 
     DEVICE void multiply(u32 slot) {
         float s[STRIPS][WARP_KEYS / 2] = {};
-        multiply_scores(s, shared_address(shared.cache.k[slot]));
+        multiply_across<QueryTile, KeyTile>(s, shared_address(shared.q), shared_address(shared.cache.k[slot]));
         u32 weights[STRIPS][WARP_KEYS / 4];
         UNROLL
         for (int strip = 0; strip < STRIPS; strip++) {
@@ -74,45 +73,7 @@ class Worker {
                 .finish(weights[strip]);
             softmax[strip].rescale(o[strip]);
         }
-        multiply_values(weights, shared_address(shared.cache.v[slot]));
-    }
-
-    DEVICE void multiply_scores(float (&s)[STRIPS][WARP_KEYS / 2], u32 keys) const {
-        const u32 queries = shared_address(shared.q);
-        UNROLL
-        for (int step = 0; step < DIM / 16; step++) {
-            Fragment a[STRIPS];
-            UNROLL
-            for (int strip = 0; strip < STRIPS; strip++) {
-                const int row = strip_at(strip).row;
-                a[strip] = FP8_CACHE ? load_left_for_fp8<QueryTile>(queries, row, step)
-                                     : load_left<QueryTile>(queries, row, step);
-            }
-            UNROLL
-            for (int key = 0; key < WARP_KEYS; key += 16) {
-                const int row = strip_at(0).column + key;
-                const Fragment b =
-                    FP8_CACHE ? load_fp8_right<KeyTile>(keys, row, step) : load_right<KeyTile>(keys, row, step);
-                UNROLL
-                for (int strip = 0; strip < STRIPS; strip++)
-                    multiply_add(s[strip] + key / 2, a[strip].r, b);
-            }
-        }
-    }
-
-    DEVICE void multiply_values(const u32 (&weights)[STRIPS][WARP_KEYS / 4], u32 values) {
-        UNROLL
-        for (int key = 0; key < WARP_KEYS; key += 16) {
-            UNROLL
-            for (int step = 0; step < VALUE_DIM / 16; step++) {
-                const int row = strip_at(0).column + key;
-                const Fragment b = FP8_CACHE ? load_fp8_right_transposed<ValueTile>(values, row, step)
-                                             : load_right_transposed<ValueTile>(values, row, step);
-                UNROLL
-                for (int strip = 0; strip < STRIPS; strip++)
-                    multiply_add(o[strip] + step * 8, weights[strip] + key / 4, b);
-            }
-        }
+        multiply_along<ValueTile>(o, weights, shared_address(shared.cache.v[slot]));
     }
 
     DEVICE void finish() {
@@ -163,18 +124,8 @@ class Worker {
 KERNEL(32 * WARPS, BLOCKS_PER_SM) attention(const __grid_constant__ lc_params params) {
     extern __shared__ __align__(1024) char memory[];
     Shared &shared = *(Shared *)memory;
-    Schedule schedule(params);
-    for (u32 index = blockIdx.x; schedule.seek(params, index); index += gridDim.x) {
-        Item item;
-        schedule.describe(params, index, item);
-        gather_queries(shared_address(shared.q), params, item);
-        if (threadIdx.x == 0)
-            shared.rows.item = item;
-        shared.rows.fill(params, item);
-        __syncthreads();
-        shared.rows.take_hull();
-        Worker(params, shared).run();
-        __syncthreads(); // the output has left the query tile
-    }
+    for_each_item(
+        params, shared.rows, [&](const Item &item) { gather_queries(shared_address(shared.q), params, item); },
+        [&] { Worker(params, shared).run(); });
     clear_padding(params, threadIdx.x / 32, WARPS);
 }

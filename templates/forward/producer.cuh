@@ -1,4 +1,4 @@
-// The producer warpgroup of the Hopper kernel: it takes items, finds their tiles and loads them.
+// The producer warpgroup of the forward kernel on Hopper: it takes items, finds their tiles and loads them.
 #pragma once
 #include "templates/forward/result.cuh"
 #include "templates/pass/hopper_loads.cuh"

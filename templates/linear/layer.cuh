@@ -7,7 +7,7 @@
 // Output. F::at(place) computes all that does not depend on the token, and the result is then called on each token.
 // That call has two halves: the cells of a row can share one for_row(token), and each finish it with for_cell().
 #pragma once
-#include "templates/base/base.cuh"
+#include "templates/pattern/arithmetic.cuh"
 
 // Channels count within the head.
 struct Place {
@@ -29,9 +29,6 @@ DEVICE float weight_at(const Place &place, int input, i64 column) {
         : "l"((const float *)weights.data + place.batch * weights.batch_stride + column));
     return weight;
 }
-
-// Lua's //, which rounds down.
-DEVICE i64 floored_quotient(i64 a, i64 b) { return b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0; }
 
 // These two run for each token, so they are fast and have no branches.
 DEVICE float token_exp(float x) { return fast_exp2(x * LOG2_E); }

@@ -3,7 +3,8 @@
 // Its four warps walk the same tiles, and each arrives once for every load. A tile goes by TMA if its view allows that
 // and all of it is safe to read. Any other is gathered, with zeros for the rows that are not.
 //
-// Generated for this file: QUERY_MAP and key_map(part), the indices of the tensor maps, or -1. V's follows K's.
+// Generated for this file: QUERY_MAP and key_map(part), the indices of the tensor maps of the rows' and the columns'
+// first operands, or -1. A second operand's follows its first's.
 #pragma once
 #include "templates/base/hopper.cuh"
 #include "templates/pass/operands.cuh"

@@ -1,8 +1,8 @@
 // A pass's work items, counted on the device, so that lengths and mask data can change inside a graph.
 //
 // An item is a tile of TOKENS queries times PACK heads, or one split of such a tile's keys. With SPLIT, the device
-// deals out SPLIT items for each multiprocessor, to each sequence in proportion to its keys, of which at
-// most REACH count.
+// deals out SPLIT items for each multiprocessor, to each sequence in proportion to its keys, of which at most REACH
+// count.
 //
 // If the pass is TRANSPOSED, read keys for queries and queries for keys. With HEAD_LOOP an item stands for a whole
 // group of heads, which its kernel takes in turn.
@@ -34,6 +34,11 @@ DEVICE Context context_of(const lc_params &params, const Sequence &s, int head =
 
 DEVICE Context context_of(const lc_params &params, const Item &item, int row = 0) {
     return context_of(params, item.sequence, item.head + (u32)row % PACK, item.residue, item.first);
+}
+
+// The head of a row's own tensors.
+DEVICE int row_head(const Item &item, u32 row) {
+    return TRANSPOSED ? (u32)item.head / HEAD_RATIO : item.head + row % PACK;
 }
 
 // Finds items by their index. A whole warp calls it, with indices that never fall.

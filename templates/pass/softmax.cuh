@@ -25,12 +25,12 @@ struct Strip {
 
 struct Softmax {
     // The peak may lag behind the true one by a factor of 2^LAG, so that most tiles rescale nothing.
-    static constexpr float LAG = 8, LOWEST = -3.4028235e38f;
+    static constexpr float LAG = 8;
     float peak[2];   // scaled, base 2
     float sum[2];    // over this thread's columns only
     float shrink[2]; // the last update's factor for what was accumulated before it
 
-    DEVICE void reset() { peak[0] = peak[1] = LOWEST, sum[0] = sum[1] = 0; }
+    DEVICE void reset() { peak[0] = peak[1] = LOWEST_FLOAT, sum[0] = sum[1] = 0; }
 
     template <int N> DEVICE void raise_peak(const float (&s)[N], float scale) {
         float top[2] = {s[0], s[2]};

@@ -2,8 +2,7 @@
 #pragma once
 #include "templates/base/base.cuh"
 
-// Heads are the row's own in row_values, word and score; elsewhere they are
-// those of the item's first row.
+// Heads are the row's own in row_values, word and score; elsewhere they are those of the item's first row.
 struct Context {
     const lc_params &params;
     int batch, q_len, k_len;                          // as the pattern sees them

@@ -24,19 +24,16 @@
 // and a struct for each part, with these static members:
 //
 //   constexpr int AXES, BOX0, BOX1, BOX2   a tile's extents; their product is KEYS, and BOX0 is a multiple of 8
-//   constexpr int RANGE          along axis a, a row sees only positions values[RANGE + 2a] to values[RANGE + 2a + 1]
-//   - 1.
-//                                All lie inside the view and, with one axis, among the columns present. A row that sees
-//                                nothing has NO_LOW and NO_HIGH on every axis.
+//   constexpr int RANGE          along axis a, a row sees only positions from values[RANGE + 2a] up to, but not
+//                                including, values[RANGE + 2a + 1]. All lie inside the view and, with one axis, among
+//                                the columns present. A row that sees nothing has NO_LOW and NO_HIGH on every axis.
 //   constexpr int ALIGN          along the first axis, tiles start at the range's low end rounded down to a multiple
 //   constexpr int RUN, STRIDE    each RUN columns of a tile are tokens STRIDE apart; RUN divides BOX0
 //   constexpr bool HAS_REST      the range is not the whole predicate
 //   int token(c, position)       for a position inside some row's range. With several axes it may lie outside the
-//   columns
-//                                present, and the rest of the predicate then hides it. Safe at any position.
+//                                columns present, and the rest of the predicate then hides it. Safe at any position.
 //   Class classify(c, hull, first, last)   of the rest, over positions first to last inclusive, which lie inside the
-//   hull
-//                                of the ranges; hull.low(i) and hull.high(i) bound values[i] over the item's rows
+//                                ranges' hull; hull.low(i) and hull.high(i) bound values[i] over the item's rows
 //   Bits word(c, token, values, origin, Bits live)   `live`, less the columns that the rest hides from this row
 //   template <class Real> Real score(c, Real s, row_token, column_token)   the score function plus ln(count), base e
 #pragma once
