@@ -3,6 +3,7 @@
 #include <stb_image_write.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "cli/command.h"
@@ -17,8 +18,6 @@ typedef struct {
     int rows, columns;
     float *cells;
 } picture;
-
-static int at_most(int a, int b) { return a < b ? a : b; }
 
 /* A side's cells, in proportion to the longer side's, but enough to show a few queries against many keys. */
 static int side_cells(int tokens, int other_tokens, int longer_cells) {
@@ -48,10 +47,9 @@ static void print_border(const char *left, int width, const char *right) {
 static lacuna_status print_picture(const lc_job *job, const lacuna_slice *slice, lacuna_error *err) {
     struct winsize terminal;
     const bool narrow = ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) == 0 && terminal.ws_col >= 10;
-    const int width = narrow ? at_most(TERMINAL_COLUMNS, terminal.ws_col - 2) : TERMINAL_COLUMNS;
+    const int width = narrow ? MIN(TERMINAL_COLUMNS, terminal.ws_col - 2) : TERMINAL_COLUMNS;
     const int q_len = job->problem.q_len, k_len = job->problem.k_len, repeat = 2 * k_len <= width ? 2 : 1;
-    picture shown = {at_most(q_len, q_len <= width / 2 ? q_len : side_cells(q_len, k_len, width / 2)),
-                     at_most(k_len, width)};
+    picture shown = {MIN(q_len, q_len <= width / 2 ? q_len : side_cells(q_len, k_len, width / 2)), MIN(k_len, width)};
     const lacuna_status status = draw(job, slice, &shown, err);
     if (!status) {
         print_border("┌", shown.columns * repeat, "┐");

@@ -79,3 +79,19 @@ double lc_half_spacing(lacuna_dtype dtype, double x) {
 
 float lc_e4m3_to_float(uint8_t bits) { return decode(e4m3, bits); }
 uint8_t lc_e4m3_from_double(double x) { return (uint8_t)encode(e4m3, x); }
+
+double lc_load_element(lacuna_dtype dtype, int element_bytes, const void *array, int64_t index) {
+    if (element_bytes == 1)
+        return lc_e4m3_to_float(((const uint8_t *)array)[index]);
+    return element_bytes == 2 ? lc_half_to_float(dtype, ((const uint16_t *)array)[index])
+                              : ((const float *)array)[index];
+}
+
+void lc_store_element(lacuna_dtype dtype, int element_bytes, void *array, int64_t index, double value) {
+    if (element_bytes == 1)
+        ((uint8_t *)array)[index] = lc_e4m3_from_double(value);
+    else if (element_bytes == 2)
+        ((uint16_t *)array)[index] = lc_half_from_double(dtype, value);
+    else
+        ((float *)array)[index] = (float)value;
+}

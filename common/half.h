@@ -15,4 +15,8 @@ double lc_half_spacing(lacuna_dtype dtype, double x);
 float lc_e4m3_to_float(uint8_t bits);
 uint8_t lc_e4m3_from_double(double x); /* The format has no infinity: too large a number becomes 448. */
 
+/* Element `index` of an array of e4m3, of the dtype or of float32, whose elements have 1, 2 or 4 bytes. */
+double lc_load_element(lacuna_dtype dtype, int element_bytes, const void *array, int64_t index);
+void lc_store_element(lacuna_dtype dtype, int element_bytes, void *array, int64_t index, double value);
+
 #endif

@@ -62,10 +62,7 @@ static int64_t element_count(const lc_shaped_tensor *shaped) {
 }
 
 static double element_at(const lc_shaped_tensor *shaped, lacuna_dtype dtype, int64_t index) {
-    const void *data = shaped->tensor.data;
-    return shaped->element_bytes == 1   ? lc_e4m3_to_float(((const uint8_t *)data)[index])
-           : shaped->element_bytes == 2 ? lc_half_to_float(dtype, ((const uint16_t *)data)[index])
-                                        : ((const float *)data)[index];
+    return lc_load_element(dtype, shaped->element_bytes, shaped->tensor.data, index);
 }
 
 static lacuna_status compare_written(const lc_workload *run, const lc_workload *reference, double *relative_error,

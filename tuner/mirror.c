@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "include/lacuna_compiler.h"
+#include "runtime/call.h"
 
 enum { GUARD_BYTES = 4096, POISON = 0xff /* NaN in every float format */, GUARD_FILL = 0xfe };
 
@@ -108,6 +109,8 @@ lacuna_status lacuna_run_from_host(const lacuna_plan *plan, const lacuna_call *c
         return lc_fail(err, LACUNA_INVALID, "the plan is NULL");
     const lacuna_plan_details *details = &plan->details;
     bool empty;
+    if (call)
+        LC_TRY(lc_check_layer(&details->problem, &details->layer, call, err));
     LC_TRY(lc_check_host_call(&details->problem, details->input_count, details->inputs, call, &empty, err));
     if (empty)
         return LACUNA_OK;

@@ -298,11 +298,6 @@ lacuna_status lc_count_rows(const lc_pattern *pattern, const lacuna_problem *pro
     return count_slices(pattern, problem, inputs, -1, -1, &(tally){.visit = visit, .data = data}, err);
 }
 
-lacuna_status lc_count_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
-                             int64_t *pairs, int64_t *empty_rows, lacuna_error *err) {
-    return lc_count_slice(pattern, problem, inputs, -1, -1, pairs, empty_rows, err);
-}
-
 lacuna_status lc_estimate_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
                                 double *pairs, bool *sampled, lacuna_error *err) {
     tally t = {0};

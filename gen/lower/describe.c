@@ -76,11 +76,9 @@ const char *lc_lowering_fallback_reason(const lc_lowering *lowering) {
                 continue;
             if (lc_is(part->may, true))
                 return "a condition on the key is no bound, stride, grid or list, and its intervals cannot rule out a "
-                       "tile, so "
-                       "it is tested on every element in range";
+                       "tile, so it is tested on every element in range";
             return "a condition on the key has no view here, so tiles are classed by its intervals, and those that "
-                   "stay "
-                   "undecided test it on every element";
+                   "stay undecided test it on every element";
         }
     return NULL;
 }

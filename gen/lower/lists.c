@@ -187,13 +187,7 @@ static lc_expr unify(lc_graph *graph, const lc_expr *options, int count) {
 
 /* The most tokens that are sure to share their draws. */
 static int64_t shared_rows(lc_expr draws, lc_expr q) {
-    lc_expr *nodes = lc_nodes(1, &draws);
-    int64_t block = 0;
-    for (int i = 0; i < arrlen(nodes); i++)
-        for (int arg = 0; arg < nodes[i]->count; arg++)
-            if (nodes[i]->args[arg] == q)
-                block = lc_gcd(block, lc_most(lc_divisor(nodes[i], LC_FLOOR_DIV), 1));
-    arrfree(nodes);
+    int64_t block = lc_constant_block(draws, q->index);
     return block < 1 || block > LACUNA_MAX_LENGTH ? 1 : block;
 }
 

@@ -9,7 +9,7 @@
 
 enum { MOST_PASSES = 12 };
 
-const lc_strategy lc_views = {"views", .splits = true, .key_views = true, .row_subsets = true};
+static const lc_strategy views = {"views", .splits = true, .key_views = true, .row_subsets = true};
 const lc_strategy lc_boxes = {"boxes", .splits = true, .key_views = true, .row_subsets = true, .boxes = true};
 static const lc_strategy key_views = {"key-views", .splits = true, .key_views = true};
 static const lc_strategy compacted = {"compacted", .splits = true, .key_views = true, .row_subsets = true,
@@ -191,7 +191,7 @@ static uint64_t fingerprint(const lc_lowering *lowering) {
 }
 
 lacuna_status lc_lower(const lc_pattern *pattern, bool transposed, lc_lowering ***out, lacuna_error *err) {
-    static const lc_strategy *const strategies[] = {&token_order, &lc_views, &key_views, &compacted, &lc_boxes};
+    static const lc_strategy *const strategies[] = {&token_order, &views, &key_views, &compacted, &lc_boxes};
     lc_lowering *plain = lc_lower_with(pattern, &lc_plain, transposed, false);
     *out = NULL;
     if (lc_graph_exhausted(plain->graph)) {

@@ -66,18 +66,14 @@ enum { LC_SAMPLED_SEQUENCES = 2 }; /* A sampled census reads the inputs of no mo
 lc_census lc_take_census(const lc_pass *pass, lc_tile_shape shape, int pack, const lacuna_problem *problem,
                          const lacuna_input *inputs, int samples);
 
-/* The visible (query, key) pairs over all sequences and heads, and the rows that see no key. If counting them would
- * take too long, *pairs is an estimate and *empty_rows is -1. */
-lacuna_status lc_count_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
-                             int64_t *pairs, int64_t *empty_rows, lacuna_error *err);
-
-/* The pairs alone, and whether they are an estimate. */
-lacuna_status lc_estimate_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
-                                double *pairs, bool *sampled, lacuna_error *err);
-
-/* lc_count_pairs for one sequence and one head. -1 stands for all. */
+/* The visible (query, key) pairs of one sequence and head, or of all for -1, and the rows that see no key. If counting
+ * them would take too long, *pairs is an estimate and *empty_rows is -1. */
 lacuna_status lc_count_slice(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
                              int batch, int head, int64_t *pairs, int64_t *empty_rows, lacuna_error *err);
+
+/* The pairs of all sequences and heads, and whether they are an estimate. */
+lacuna_status lc_estimate_pairs(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs,
+                                double *pairs, bool *sampled, lacuna_error *err);
 
 /* The same pairs by row, which counts from the first query. A row may be visited many times, or never. */
 typedef void lc_row_counter(int64_t row, double pairs, void *data);

@@ -215,13 +215,7 @@ static lc_interval over_tile(lc_graph *graph, lc_expr node, void *data) {
 int64_t lc_tested_block(const lc_part *part, lc_expr condition) {
     if (!lc_is_token_order(&part->view) || condition->variables & LC_POSITIONS)
         return 0;
-    lc_expr *nodes = lc_nodes(1, &condition);
-    int64_t block = 0;
-    for (int i = 0; i < arrlen(nodes); i++)
-        for (int a = 0; a < nodes[i]->count; a++)
-            if (nodes[i]->args[a]->op == LC_VARIABLE && nodes[i]->args[a]->index == LC_K)
-                block = lc_gcd(block, lc_most(lc_divisor(nodes[i], LC_FLOOR_DIV), 1));
-    arrfree(nodes);
+    int64_t block = lc_constant_block(condition, LC_K);
     return block >= LEAST_TESTED_BLOCK && block <= LONGEST_TESTED_BLOCK ? block : 0;
 }
 

@@ -131,7 +131,7 @@ struct lc_lowering {
 /* Counts each visible key once if `as_union`. Returns NULL if the mask is too large for that strategy. */
 lc_lowering *lc_lower_with(const lc_pattern *pattern, const lc_strategy *strategy, bool transposed, bool as_union);
 void lc_lowering_free(lc_lowering *lowering);
-extern const lc_strategy lc_views, lc_boxes, lc_plain;
+extern const lc_strategy lc_boxes, lc_plain;
 /* Every expression of a pass, as an stb_ds array. */
 lc_expr *lc_pass_expressions(const lc_pass *pass);
 /* The variables that decide which pairs it holds. */

@@ -238,3 +238,14 @@ bool lc_applies_to(lc_expr expr, lc_op op, int variable) {
     arrfree(nodes);
     return found;
 }
+
+int64_t lc_constant_block(lc_expr expr, int variable) {
+    lc_expr *nodes = lc_nodes(1, &expr);
+    int64_t block = 0;
+    for (int i = 0; i < arrlen(nodes); i++)
+        for (int arg = 0; arg < nodes[i]->count; arg++)
+            if (nodes[i]->args[arg]->op == LC_VARIABLE && nodes[i]->args[arg]->index == variable)
+                block = lc_gcd(block, lc_most(lc_divisor(nodes[i], LC_FLOOR_DIV), 1));
+    arrfree(nodes);
+    return block;
+}

@@ -42,4 +42,8 @@ lc_expr lc_map_atoms(lc_graph *graph, lc_expr condition, lc_replacer *replace, v
 /* Whether the operation stands anywhere in `expr` over an argument that depends on the variable. */
 bool lc_applies_to(lc_expr expr, lc_op op, int variable);
 
+/* The size of the aligned blocks of a variable over which `expr` cannot change, as it reads only their numbers. 0 if no
+ * operation takes the variable. */
+int64_t lc_constant_block(lc_expr expr, int variable);
+
 #endif

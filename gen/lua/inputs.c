@@ -189,7 +189,7 @@ static void normalise_options(lua_State *lua, const char *constructor, const cha
         if (lua_type(lua, 3) != LUA_TSTRING)
             continue;
         has_names = true;
-        if (!strstr(allowed, lua_pushfstring(lua, " %s ", lua_tostring(lua, 3))))
+        if (!lc_is_listed(allowed, lua_tostring(lua, 3)))
             lc_script_fail(lua, "input.%s has no option '%s'; it takes:%.*s", constructor, lua_tostring(lua, 3),
                            (int)strlen(allowed) - 1, allowed);
     }
@@ -242,9 +242,8 @@ static int declare(lua_State *lua) {
     if (!*name || strlen(name) >= LC_NAME_BYTES || name[strspn(name, NAME_CHARACTERS)])
         lc_script_fail(lua, "'%s' cannot name an input; use up to %d letters, digits and underscores", name,
                        LC_NAME_BYTES - 1);
-    if (strstr(" q k v out lse ", lua_pushfstring(lua, " %s ", name)))
+    if (lc_is_listed(" q k v out lse ", name))
         lc_script_fail(lua, "'%s' names a tensor of attention itself; choose another name for the input", name);
-    lua_pop(lua, 1);
     normalise_options(lua, constructors[which].name, constructors[which].options);
 
     lacuna_input_declaration input = {.kind = constructors[which].kind};

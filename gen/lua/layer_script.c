@@ -36,9 +36,9 @@ bool lc_describes_layer(lua_State *lua, int result) {
 }
 
 static void refuse_other_fields(const reader *r, int table, const char *owner, const char *allowed) {
-    for (lua_pushnil(r->lua); lua_next(r->lua, table); lua_pop(r->lua, 3)) {
+    for (lua_pushnil(r->lua); lua_next(r->lua, table); lua_pop(r->lua, 2)) {
         const char *name = luaL_tolstring(r->lua, -2, NULL);
-        if (!strstr(allowed, lua_pushfstring(r->lua, " %s ", name)))
+        if (!lc_is_listed(allowed, name))
             REFUSE(r, "%s has no field '%s'; it takes:%.*s", owner, name, (int)strlen(allowed) - 1, allowed);
     }
 }
@@ -294,7 +294,7 @@ static void check_inputs(const reader *r) {
         if (!layer->indexed_by[i] && i != layer->projection_input && i != layer->key_mix_input &&
             i != layer->value_mix_input)
             REFUSE(r, "nothing reads the input '%s', so its size is not known; remove it", name);
-        if (strstr(" gate out_gate state lengths ", lua_pushfstring(r->lua, " %s ", name)))
+        if (lc_is_listed(" gate out_gate state lengths ", name))
             REFUSE(r, "'%s' names a tensor of the layer itself; choose another name for the input", name);
     }
 }

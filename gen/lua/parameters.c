@@ -5,6 +5,7 @@
 
 #include "gen/lua/script.h"
 #include "gen/lua/stripes.h"
+#include "runtime/names.h"
 
 /* Tables in the registry. The first three map a name to text. */
 #define KEY_SETTINGS "lacuna.settings"
@@ -219,17 +220,17 @@ void lc_open_parameters(lua_State *lua, const char *settings) {
     }
     lua_register(lua, "param", param);
 
-    while (*(settings += strspn(settings, SPACES))) {
-        size_t bytes = strcspn(settings, SPACES), name_bytes = strcspn(settings, "=" SPACES);
+    const char *setting;
+    for (size_t bytes; (bytes = lc_next_setting(&settings, &setting));) {
+        size_t name_bytes = strcspn(setting, "=");
         if (name_bytes == 0 || name_bytes + 1 >= bytes)
-            lc_script_fail(lua, "'%.*s' is not a setting; write name=value, with no spaces", (int)bytes, settings);
-        const char *name = lua_pushlstring(lua, settings, name_bytes);
+            lc_script_fail(lua, "'%.*s' is not a setting; write name=value, with no spaces", (int)bytes, setting);
+        const char *name = lua_pushlstring(lua, setting, name_bytes);
         if (push_entry(lua, KEY_SETTINGS, name))
             lc_script_fail(lua, "the parameter '%s' is set twice", name);
-        lua_pushlstring(lua, settings + name_bytes + 1, bytes - name_bytes - 1);
+        lua_pushlstring(lua, setting + name_bytes + 1, bytes - name_bytes - 1);
         pop_entry(lua, KEY_SETTINGS, name);
         lua_pop(lua, 2);
-        settings += bytes;
     }
     if (push_entry(lua, KEY_SETTINGS, LC_STRIPES_SETTING)) /* No script asks for it, and all accept it. */
         pop_entry(lua, KEY_VALUES, LC_STRIPES_SETTING);

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "gen/expr/sum.h"
 #include "templates/base/random.h"
 
 enum { MOST_HEADS = 1 << 16, MOST_SEQUENCES = 1 << 24, MOST_POINTS = 1500, FEWEST_POINTS = 16 };
@@ -65,8 +66,6 @@ static int64_t draw_key(lc_probe *probe, int64_t q, int64_t k_len) {
     return k >= 0 && k < k_len && lc_probe_draw(probe, 3) ? k : draw_between(probe, 0, k_len - 1);
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-
 lc_probe_point lc_probe_next(lc_probe *probe, bool within_samples) {
     lc_place place = {.inputs = probe->inputs};
     place.heads = draw_size(probe, LC_SIZE_HEADS, within_samples ? probe->sample_heads : INT64_MAX);
@@ -74,7 +73,7 @@ lc_probe_point lc_probe_next(lc_probe *probe, bool within_samples) {
     if (lc_probe_draw(probe, 4) == 0 && kv_heads >= probe->least[LC_SIZE_HEADS])
         place.heads = kv_heads;
     place.head = draw_between(probe, 0, place.heads - 1);
-    place.kv_head = place.head / (place.heads / common_divisor(place.heads, kv_heads));
+    place.kv_head = place.head / (place.heads / lc_gcd(place.heads, kv_heads));
     place.batch = draw_between(probe, 0, probe->most[LC_SIZE_BATCH] - 1);
     place.k_len = draw_size(probe, LC_SIZE_K_LEN, within_samples ? probe->sample_tokens : INT64_MAX);
     place.q_len = lc_probe_draw(probe, 2) ? place.k_len : draw_between(probe, 1, place.k_len);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "gen/expr/sum.h"
 #include "gen/lua/layer.h"
 #include "gen/lua/script.h"
 #include "runtime/tensors.h"
@@ -27,8 +28,6 @@ typedef struct {
     int index, batch;
     const lacuna_input_declaration *declared;
 } sampler;
-
-static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 static int64_t seeded(const sampler *s, int64_t a, int64_t b) {
     return lc_random_hash(lc_random_hash(lc_random_hash(s->index, s->batch), a), b);
@@ -104,7 +103,7 @@ static bool has_sample(const sampler *s) { return !lua_isnil(s->lua, SAMPLE); }
 
 static void fill_scalar(const sampler *s, void *data) {
     push_sample(s, 0, 0, 0);
-    *(int32_t *)data = pop_integer(s, (int32_t)divide_up(s->problem->k_len, 4));
+    *(int32_t *)data = pop_integer(s, (int32_t)lc_ceil_div(s->problem->k_len, 4));
 }
 
 /* A table lists the tokens that are set. */
@@ -112,7 +111,7 @@ static void fill_flags(const sampler *s, void *data) {
     uint8_t *flags = data;
     int tokens = s->problem->k_len;
     if (!has_sample(s)) {
-        for (int i = 0; i < divide_up(tokens, TOKENS_FOR_EACH_FLAG); i++)
+        for (int i = 0; i < lc_ceil_div(tokens, TOKENS_FOR_EACH_FLAG); i++)
             flags[lc_random_permute(i, tokens, seeded(s, 0, 0))] = 1;
     } else if (lua_istable(s->lua, SAMPLE)) {
         for (int i = 1; lua_rawgeti(s->lua, SAMPLE, i) != LUA_TNIL; i++) {
@@ -163,7 +162,7 @@ static void fill_mask(const sampler *s, void *data) {
 /* By default, distinct random entries. A causal list starts with the query's own block, and names no later one. */
 static void draw_entries(const sampler *s, int head, int64_t row, int32_t *entries, int count) {
     const lacuna_input_declaration *list = s->declared;
-    int64_t blocks = divide_up(s->problem->k_len, list->key_block), key = seeded(s, head, row);
+    int64_t blocks = lc_ceil_div(s->problem->k_len, list->key_block), key = seeded(s, head, row);
     int64_t first_query = s->problem->k_len - s->problem->q_len + row * list->query_block;
     bool causal = lc_script_of(s->lua)->causal_samples[s->index];
     int64_t own = first_query < 0 ? -1 : first_query / list->key_block, choices = causal ? own : blocks;
@@ -249,7 +248,7 @@ static char *allocate_for_kind(sampler *s, size_t element_bytes) {
     case LACUNA_INPUT_FLOATS:
         return allocate(s, 1, 1, problem->heads, element_bytes);
     case LACUNA_INPUT_LIST:
-        return allocate(s, list_heads(s), divide_up(problem->q_len, s->declared->query_block), s->declared->entries,
+        return allocate(s, list_heads(s), lc_ceil_div(problem->q_len, s->declared->query_block), s->declared->entries,
                         element_bytes);
     case LACUNA_INPUT_MASK: {
         int64_t drafts = problem->q_len < LARGEST_TREE ? problem->q_len : LARGEST_TREE;

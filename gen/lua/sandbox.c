@@ -29,7 +29,7 @@ static const struct {
      "scripts run in a sandbox"},
 };
 
-static bool is_listed(const char *names, const char *name) {
+bool lc_is_listed(const char *names, const char *name) {
     char spaced[32];
     return snprintf(spaced, sizeof spaced, " %s ", name) < (int)sizeof spaced && strstr(names, spaced);
 }
@@ -37,7 +37,7 @@ static bool is_listed(const char *names, const char *name) {
 static void keep_only(lua_State *lua, const char *names) {
     for (lua_pushnil(lua); lua_next(lua, -2);) {
         lua_pop(lua, 1);
-        if (!is_listed(names, lua_tostring(lua, -1))) {
+        if (!lc_is_listed(names, lua_tostring(lua, -1))) {
             lua_pushvalue(lua, -1);
             lua_pushnil(lua);
             lua_rawset(lua, -4);
@@ -48,12 +48,12 @@ static void keep_only(lua_State *lua, const char *names) {
 static int refuse_missing(lua_State *lua) {
     const char *owner = lua_tostring(lua, lua_upvalueindex(1)), *name = luaL_tolstring(lua, 2, NULL);
     for (int i = 0; i < LC_COUNT(withheld); i++) {
-        if (is_listed(withheld[i].names, name))
+        if (lc_is_listed(withheld[i].names, name))
             lc_script_fail(lua, "'%s%s' is not available: %s", owner, name, withheld[i].advice);
     }
-    if (!*owner && is_listed(" abs ceil exp floor log max min sqrt tanh ", name))
+    if (!*owner && lc_is_listed(" abs ceil exp floor log max min sqrt tanh ", name))
         lc_script_fail(lua, "'%s' is not defined; did you mean 'math.%s'?", name, name);
-    if (!*owner && is_listed(" True False None ", name))
+    if (!*owner && lc_is_listed(" True False None ", name))
         lc_script_fail(lua, "'%s' is not defined; Lua has true, false and nil", name);
     lc_script_fail(lua, "'%s%s' is not defined%s", owner, name, lc_push_suggestion(lua, 1, name));
 }

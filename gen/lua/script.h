@@ -72,6 +72,7 @@ const char *lc_push_suggestion(lua_State *lua, int table, const char *name);
 /* sandbox.c */
 
 void lc_open_sandbox(lua_State *lua);
+bool lc_is_listed(const char *names, const char *name); /* Each of the names has a space on both sides. */
 void lc_push_sorted_keys(lua_State *lua, int table);
 void lc_make_strict(lua_State *lua, const char *owner); /* Makes a missing field of the table on top an error. */
 

@@ -39,8 +39,7 @@ static void check_row(const lc_gradient_row *row, void *data) {
     lacuna_dtype dtype = o->problem->dtype;
     const void *place = place_of(o, row);
     for (int c = 0; c < row->columns; c++) {
-        double got =
-            is_float32(o, row) ? ((const float *)place)[c] : lc_half_to_float(dtype, ((const uint16_t *)place)[c]);
+        double got = lc_load_element(dtype, is_float32(o, row) ? 4 : 2, place, c);
         double wanted = row->values[c], error = fabs(got - wanted);
         /* Kernels flush weights below float32's normal range to zero. */
         double allowed = ALLOWED_DEVIATIONS * sqrt(row->variances[c]) + lc_half_spacing(dtype, wanted) + 1e-30;

@@ -64,8 +64,7 @@ static void check_row(outcome *o, slot at, const lc_reference_row *result) {
     const void *out = out_row(o, at);
     for (int c = 0; c < dim; c++) {
         double wanted = result->out[c];
-        double got =
-            is_float32(o) ? ((const float *)out)[c] : lc_half_to_float(o->problem->dtype, ((const uint16_t *)out)[c]);
+        double got = lc_load_element(o->problem->dtype, is_float32(o) ? 4 : 2, out, c);
         double allowed = 2 * fmax(rounding, result->likely_error[c]) + lc_half_spacing(o->problem->dtype, wanted);
         compare(&worst, at, c, got, wanted, allowed);
         error_squares += (got - wanted) * (got - wanted);

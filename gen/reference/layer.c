@@ -18,17 +18,6 @@ void *lc_element_at(const lacuna_tensor *tensor, int entry, int row, int head, i
     return (char *)lc_tensor_row(tensor, bytes, entry, row, head) + column * bytes;
 }
 
-double lc_read_element(lacuna_dtype dtype, const void *address, int bytes) {
-    return bytes == 4 ? *(const float *)address : lc_half_to_float(dtype, *(const uint16_t *)address);
-}
-
-static void store_element(lacuna_dtype dtype, void *address, int bytes, double value) {
-    if (bytes == 4)
-        *(float *)address = (float)value;
-    else
-        *(uint16_t *)address = lc_half_from_double(dtype, value);
-}
-
 /* A gate may be a logarithm of a decay, so it is negative. Small and large ones take turns, since either may be what
  * makes a decay weak. A normaliser is a sum of positive features. */
 void lc_make_plausible(const lc_layer *layer, const lacuna_problem *problem, const lacuna_call *call) {
@@ -36,9 +25,9 @@ void lc_make_plausible(const lc_layer *layer, const lacuna_problem *problem, con
     int64_t count = call->gate.batch_stride * (call->queries.offsets ? 1 : call->batch);
 #pragma omp parallel for if (count > 1 << 22)
     for (int64_t i = 0; i < count; i++) {
-        void *address = (char *)call->gate.data + i * bytes;
         double size = (i % columns + i / columns % call->heads) % 2 ? 8 : 1.0 / 128;
-        store_element(problem->dtype, address, bytes, -size * fabs(lc_read_element(problem->dtype, address, bytes)));
+        double normal = lc_load_element(problem->dtype, bytes, call->gate.data, i);
+        lc_store_element(problem->dtype, bytes, call->gate.data, i, -size * fabs(normal));
     }
     for (int i = 0; layer->normalised && i < call->batch * call->heads; i++) {
         float *last = lc_tensor_row(&call->state_in, 4, i / call->heads, problem->value_dim, i % call->heads);
@@ -57,10 +46,8 @@ static void mix_rows(lacuna_dtype dtype, const lacuna_input *weights, const lacu
                      int kv_head, int keys, int width, double *sums, const lacuna_tensor *to, int batch) {
     memset(sums, 0, sizeof *sums * keys * width);
     for (int token = 0; token < MIN(tokens.count, weights->columns); token++) {
-        double row[256];
-        for (int column = 0; column < width; column++)
-            row[column] =
-                lc_read_element(dtype, lc_element_at(from, tokens.entry, tokens.row + token, kv_head, column, 2), 2);
+        double row[LC_REFERENCE_MOST_DIM];
+        lc_halves_to_doubles(dtype, lc_tensor_row(from, 2, tokens.entry, tokens.row + token, kv_head), width, row);
         for (int key = 0; key < keys; key++) {
             double weight = lc_half_round(dtype, ((const float *)weights->data)[key * weights->row_stride + token]);
             for (int column = 0; column < width; column++)
@@ -108,7 +95,7 @@ static lacuna_status follow_all(const lc_pattern *pattern, const lacuna_problem 
 }
 
 static void write_element(const lc_expected *expected, void *dtype) {
-    store_element(*(lacuna_dtype *)dtype, expected->address, expected->bytes, expected->value);
+    lc_store_element(*(lacuna_dtype *)dtype, expected->bytes, expected->address, 0, expected->value);
 }
 
 static void clear_out(const lacuna_problem *problem, const lacuna_call *call) {
@@ -143,7 +130,8 @@ typedef struct {
 
 static void judge_element(const lc_expected *expected, void *context) {
     verdict *v = context;
-    double found = lc_read_element(v->dtype, expected->address, expected->bytes), error = fabs(found - expected->value);
+    double found = lc_load_element(v->dtype, expected->bytes, expected->address, 0);
+    double error = fabs(found - expected->value);
     double rounded = expected->bytes == 2 ? lc_half_round(v->dtype, expected->value) : (float)expected->value;
     if (!isfinite(rounded) && !isfinite(found))
         return;

@@ -41,6 +41,5 @@ lacuna_status lc_follow_band(const lc_pattern *pattern, const lacuna_problem *pr
                              const lc_band *band, lc_expected_visitor *visit, void *context, lacuna_error *err);
 
 void *lc_element_at(const lacuna_tensor *tensor, int entry, int row, int head, int column, int bytes);
-double lc_read_element(lacuna_dtype dtype, const void *address, int bytes);
 
 #endif

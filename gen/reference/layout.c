@@ -106,12 +106,8 @@ void lc_read_cached(const lacuna_problem *problem, const lacuna_call *call, cons
 }
 
 void lc_write_row(lacuna_dtype dtype, bool float32, const double *values, int count, void *to) {
-    for (int c = 0; c < count; c++) {
-        if (float32)
-            ((float *)to)[c] = (float)values[c];
-        else
-            ((uint16_t *)to)[c] = lc_half_from_double(dtype, values[c]);
-    }
+    for (int c = 0; c < count; c++)
+        lc_store_element(dtype, float32 ? 4 : 2, to, c, values[c]);
 }
 
 double lc_score_scale(const lacuna_problem *problem, const lacuna_call *call) {

@@ -64,8 +64,8 @@ static double ask_of(walk *w, lc_role role, double x) {
 }
 
 static double token_element(const walk *w, const lacuna_tensor *tensor, int token, int head, int column, int bytes) {
-    const void *address = lc_element_at(tensor, w->tokens.entry, w->tokens.row + token, head, column, bytes);
-    return lc_read_element(w->problem->dtype, address, bytes);
+    const void *row = lc_tensor_row(tensor, bytes, w->tokens.entry, w->tokens.row + token, head);
+    return lc_load_element(w->problem->dtype, bytes, row, column);
 }
 
 static int state_row(const walk *w, int row) {

@@ -9,9 +9,7 @@
 /* A result with no keys may hold anything, so it is not read. */
 static void add_result(const lacuna_problem *problem, const void *row, double weight, double *sums) {
     for (int c = 0; weight != 0 && c < problem->value_dim; c++)
-        sums[c] += weight * (problem->options & LACUNA_FLOAT32_OUT
-                                 ? ((const float *)row)[c]
-                                 : lc_half_to_float(problem->dtype, ((const uint16_t *)row)[c]));
+        sums[c] += weight * lc_load_element(problem->dtype, problem->options & LACUNA_FLOAT32_OUT ? 4 : 2, row, c);
 }
 
 static void merge_row(const lacuna_problem *problem, const lacuna_call *call, int entry, int row, int head,

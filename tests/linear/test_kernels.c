@@ -22,7 +22,7 @@ enum { SEQUENCES = LC_COUNT(offsets) - 1, PACKED_ROWS = 590 };
 static void assert_padding_is_zero(const lc_workload *w, int entry, int row) {
     int bytes = w->problem.options & LACUNA_FLOAT32_OUT ? 4 : 2;
     for (int i = 0; i < w->call.heads * w->problem.value_dim; i++)
-        cr_assert(lc_read_element(w->problem.dtype, lc_element_at(&w->call.out, entry, row, 0, i, bytes), bytes) == 0);
+        cr_assert(lc_load_element(w->problem.dtype, bytes, lc_tensor_row(&w->call.out, bytes, entry, row, 0), i) == 0);
 }
 
 /* No decay, and decays that overflow any product of their inverses, side by side. */

@@ -9,7 +9,7 @@
 char *lc_test_random_union(int seed);
 
 /* The test fails unless every lowering, transposed too, counts each pair as often as the mask does, classes its tiles
- * soundly and agrees with lc_count_pairs. The seed picks the head, the sequence and the tile shapes. */
+ * soundly and agrees with lc_count_slice. The seed picks the head, the sequence and the tile shapes. */
 void lc_test_cover(const lc_pattern *pattern, const lacuna_problem *problem, int seed);
 
 /* The passes and parts of a lowering in words. The caller frees it. */

@@ -80,7 +80,7 @@ Test(structure, spellings_get_the_same_code) {
 
 static int64_t pairs_of(const lc_pattern *pattern, const lacuna_problem *problem, const lacuna_input *inputs) {
     int64_t pairs, empty_rows;
-    LC_ASSERT_OK(lc_count_pairs(pattern, problem, inputs, &pairs, &empty_rows, &err));
+    LC_ASSERT_OK(lc_count_slice(pattern, problem, inputs, -1, -1, &pairs, &empty_rows, &err));
     return pairs;
 }
 
