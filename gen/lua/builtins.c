@@ -50,11 +50,12 @@ static bool may_be_undefined(lc_expr real) {
     return found;
 }
 
-/* math.floor and math.ceil give back a NaN or an infinity as it is. */
+/* math.floor and math.ceil give back a float that no integer holds as it is. Allowing for that hides bounds such as
+ * k <= math.floor(q / n), so a quotient or a huge number is at first taken to be whole. */
 static lc_traced rounded(lc_tracer *t, lc_traced x, bool upward) {
     lc_expr real = lc_expr_of(t, x);
     lc_traced whole = lc_traced_expr(lc_round_real(t, real, upward));
-    if (!may_be_undefined(real))
+    if (!lc_script_of(t->lua)->rounds_any_float && !may_be_undefined(real))
         return whole;
     return lc_choose_value(t, lc_less(t->graph, lc_unary(t->graph, LC_ABS, real), lc_float(t->graph, 0x1p63)), whole,
                            x);

@@ -121,6 +121,19 @@ static void compile(lua_State *lua, void *data) {
     lc_graph_renew(graph);
 }
 
+/* A disagreement with the interpreter may come from rounding a NaN or an infinity, which a second try allows for. */
+static lacuna_status compile_and_check(loading *load, lacuna_error *err) {
+    lc_pattern *pattern = load->pattern;
+    lacuna_error first;
+    if (lc_script_protect(pattern->script, compile, load, &first) == LACUNA_OK)
+        return LACUNA_OK;
+    if (!pattern->script->rounds_any_float)
+        return lc_fail(err, first.status, "%s", first.message);
+    pattern->precondition_count = 0;
+    lc_graph_renew(pattern->graph);
+    return lc_script_protect(pattern->script, compile, load, err);
+}
+
 /* The hash covers all that a kernel or its manifest depends on, and nothing of the script's text. */
 static void identify(lc_pattern *pattern) {
     lc_hash hash = lc_hash_format("%llx %llx %d", (unsigned long long)pattern->mask->hash,
@@ -159,7 +172,7 @@ static lacuna_status load_pattern(const char *source, const char *path, const ch
     if (status == LACUNA_OK && !pattern->layer)
         status = lc_sample_inputs(pattern, &sample_sizes, load.inputs, err);
     if (status == LACUNA_OK && !pattern->layer)
-        status = lc_script_protect(pattern->script, compile, &load, err);
+        status = compile_and_check(&load, err);
     lc_sample_inputs_free(load.inputs);
     if (status == LACUNA_OK)
         status = lc_apply_stripes_setting(pattern, err);

@@ -108,6 +108,7 @@ const char *lc_push_point(lua_State *lua, const lc_probe_point *point) {
 
 static _Noreturn void fail_mismatch(lua_State *lua, const lc_probe *probe, const lc_probe_point *point,
                                     const char *function, double compiled, double interpreted) {
+    lc_script_of(lua)->rounds_any_float = true;
     lc_script_fail(lua,
                    "%s: the compiled %s gives %.17g where Lua gives %.17g, at %s. This is a fault in Lacuna: please "
                    "report it, with the script",

@@ -35,8 +35,9 @@ struct lc_script {
     int input_count;
     lacuna_input_declaration inputs[LACUNA_MAX_INPUTS];
     bool causal_samples[LACUNA_MAX_INPUTS];
-    int stripes;    /* if not 0, it is asked about numbers in striped shards; see gen/lua/stripes.h */
-    lc_place place; /* with no inputs until lc_script_enter */
+    bool rounds_any_float; /* set by a failed check: math.floor and math.ceil are then traced for every float */
+    int stripes;           /* if not 0, it is asked about numbers in striped shards; see gen/lua/stripes.h */
+    lc_place place;        /* with no inputs until lc_script_enter */
 };
 
 /* Keys of the registry. */
