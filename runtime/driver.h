@@ -25,7 +25,7 @@
     X(module_unload, cuModuleUnload, 2000)                                                                             \
     X(module_function, cuModuleGetFunction, 2000)                                                                      \
     X(function_set_attribute, cuFuncSetAttribute, 9000)                                                                \
-    X(launch, cuLaunchKernel, 4000)                                                                                    \
+    X(launch, cuLaunchKernelEx, 11060)                                                                                 \
     X(encode_map, cuTensorMapEncodeTiled, 12000)                                                                       \
     X(allocate, cuMemAlloc, 3020)                                                                                      \
     X(free, cuMemFree, 3020)                                                                                           \

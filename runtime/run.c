@@ -121,9 +121,12 @@ static lacuna_status launch_all(checked_run *run, lc_params *params, void *works
         if (i == 1 && plan->manifest.compressed_keys)
             use_compressed_keys(run, params);
         params->maps_usable = encode_maps(run, launch, params);
-        void *arguments[] = {params};
-        CUresult result = driver->launch(plan->functions[i], grid_blocks(launch, run->sizes), 1, 1, launch->threads, 1,
-                                         1, launch->shared_bytes, run->stream, arguments, NULL);
+        /* Each kernel waits for the one before it in follow_earlier_launch. */
+        CUlaunchAttribute early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                   .value.programmaticStreamSerializationAllowed = 1};
+        const CUlaunchConfig config = {grid_blocks(launch, run->sizes), 1, 1, launch->threads, 1, 1, launch->shared_bytes,
+                                       run->stream, &early, .numAttrs = i > 0 && plan->device.info.arch >= 90};
+        CUresult result = driver->launch(&config, plan->functions[i], (void *[]){params}, NULL);
         LC_TRY(lc_cuda(driver, result, "launch a kernel", err));
     }
     return LACUNA_OK;

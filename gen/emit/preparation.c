@@ -116,7 +116,7 @@ static void add_kernel(const kernels *k, const char *name, int threads, lc_formu
     int blocks_per_sm = (int)lc_least(1536 / threads, 16);
     lc_add_launch(k->manifest, entry,
                   (lc_launch){k->unit, .threads = threads, .blocks_per_sm = blocks_per_sm, .blocks = blocks});
-    fprintf(k->out, "\nKERNEL(%d, 1) %s(const __grid_constant__ lc_params params) {\n", threads, entry);
+    fprintf(k->out, "\nKERNEL(%s, %d, 1) {\n", entry, threads);
     fprintf(k->out, "    %s<Prepared%d, Source%d, %d>(params);\n}\n", name, k->index, k->index, threads);
 }
 

@@ -129,12 +129,14 @@ bool lc_choose_boxes(const lc_pass *pass, lc_tile_shape shape, lc_boxes_of_pass 
         if (tiles < fewest)
             fewest = tiles, *boxes = tried;
     }
+    if (fewest == INFINITY)
+        return false;
     note_facts(pass, boxes);
     return true;
 }
 
 bool lc_pass_fits(const lc_pass *pass, lc_tile_shape shape, lc_pass_facts *facts) {
-    lc_boxes_of_pass boxes;
+    lc_boxes_of_pass boxes = {0};
     if (!lc_choose_boxes(pass, shape, &boxes))
         return false;
     *facts = boxes.facts;

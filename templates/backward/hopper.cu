@@ -195,7 +195,7 @@ template <class Role> class Consumer {
     }
 };
 
-KERNEL(128 * (GROUPS + 1), GROUPS == 1 ? 2 : 1) backward(const __grid_constant__ lc_params params) {
+KERNEL(backward, 128 * (GROUPS + 1), GROUPS == 1 ? 2 : 1) {
     extern __shared__ __align__(1024) char memory[];
     Shared &shared = *(Shared *)memory;
     if (threadIdx.x == 0) {

@@ -145,7 +145,7 @@ template <class Role> class Worker {
     }
 };
 
-KERNEL(32 * WARPS, BLOCKS_PER_SM) backward(const __grid_constant__ lc_params params) {
+KERNEL(backward, 32 * WARPS, BLOCKS_PER_SM) {
     extern __shared__ __align__(1024) char memory[];
     Shared &shared = *(Shared *)memory;
     const auto work = [&](auto role) { Worker<decltype(role)>(params, shared).run(); };

@@ -17,7 +17,7 @@ DEVICE float dot(u32 a, u32 b) {
     return x.x * y.x + x.y * y.y;
 }
 
-KERNEL(THREADS, 1) take_statistics(const __grid_constant__ lc_params params) {
+KERNEL(take_statistics, THREADS, 1) {
     const lacuna_call &call = params.call;
     for_rows(call.queries, call.batch, call.heads, [&](Slot slot, int head, int lane) {
         const uint4 *out = (const uint4 *)row_at<2>(call.out, slot.entry, slot.row, head);
@@ -44,7 +44,7 @@ KERNEL(THREADS, 1) take_statistics(const __grid_constant__ lc_params params) {
 }
 
 // A sink is a key whose value is zero. One block sums a head, in a fixed order.
-KERNEL(SINK_THREADS, 1) sum_sink_gradients(const __grid_constant__ lc_params params) {
+KERNEL(sum_sink_gradients, SINK_THREADS, 1) {
     __shared__ float warp_sums[SINK_THREADS / 32];
     const lacuna_call &call = params.call;
     for (int head = blockIdx.x; SINK_INPUT >= 0 && call.grad_sinks && head < call.heads; head += gridDim.x) {
@@ -93,9 +93,9 @@ template <GradientOf OF, bool ATOMIC> DEVICE void finish(const lc_params &params
     });
 }
 
-KERNEL(THREADS, 1) finish_queries(const __grid_constant__ lc_params params) { finish<OF_Q, true>(params); }
+KERNEL(finish_queries, THREADS, 1) { finish<OF_Q, true>(params); }
 
-KERNEL(THREADS, 1) finish_keys(const __grid_constant__ lc_params params) {
+KERNEL(finish_keys, THREADS, 1) {
     finish<OF_K, ATOMIC_KEYS>(params);
     finish<OF_V, ATOMIC_KEYS>(params);
 }

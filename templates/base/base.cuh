@@ -17,8 +17,24 @@ typedef int64_t i64;
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
-#define KERNEL(threads, blocks_per_sm) extern "C" __global__ void __launch_bounds__(threads, blocks_per_sm)
 #define MINUS_INFINITY __uint_as_float(0xff800000u)
+
+// From sm_90 on, a run's launches start while the one before still works, and wait here for its results.
+DEVICE void follow_earlier_launch() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Starts the definition of a kernel, whose body gets `params`.
+#define KERNEL(name, threads, blocks_per_sm)                                                                           \
+    DEVICE void name##_body(const lc_params &params);                                                                  \
+    extern "C" __global__ void __launch_bounds__(threads, blocks_per_sm)                                               \
+        name(const __grid_constant__ lc_params params) {                                                               \
+        follow_earlier_launch();                                                                                       \
+        name##_body(params);                                                                                           \
+    }                                                                                                                  \
+    DEVICE void name##_body(const lc_params &params)
 
 constexpr u32 ALL_LANES = 0xffffffffu;
 constexpr float LOWEST_FLOAT = -3.4028235e38f;

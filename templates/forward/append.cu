@@ -31,7 +31,7 @@ DEVICE bool is_overwritten(const lacuna_call &call, const Span &keys, int token)
            keys.end - token > call.keys.capacity - call.rolling_keep;
 }
 
-KERNEL(THREADS, 1) append(const __grid_constant__ lc_params params) {
+KERNEL(append, THREADS, 1) {
     const lacuna_call &call = params.call;
     constexpr int WARPS = THREADS / 32;
     const i64 slots = slot_count(call.queries, call.batch);

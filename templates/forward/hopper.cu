@@ -154,7 +154,7 @@ class Consumer {
     }
 };
 
-KERNEL(128 * (GROUPS + 1), GROUPS == 1 ? 2 : 1) attention(const __grid_constant__ lc_params params) {
+KERNEL(attention, 128 * (GROUPS + 1), GROUPS == 1 ? 2 : 1) {
     extern __shared__ __align__(1024) char memory[];
     Shared &shared = *(Shared *)memory;
     if (threadIdx.x == 0) {

@@ -23,7 +23,7 @@ DEVICE Chunk blend_chunks(const Blend &blend, Chunk own, Chunk other) {
     return both;
 }
 
-KERNEL(THREADS, 1) merge(const __grid_constant__ lc_params params) {
+KERNEL(merge, THREADS, 1) {
     const lacuna_call &call = params.call;
     constexpr int ROWS_PER_BLOCK = THREADS / LANES_PER_ROW;
     const i64 rows = slot_count(call.queries, call.batch) * call.heads;

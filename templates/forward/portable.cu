@@ -121,7 +121,7 @@ class Worker {
     }
 };
 
-KERNEL(32 * WARPS, BLOCKS_PER_SM) attention(const __grid_constant__ lc_params params) {
+KERNEL(attention, 32 * WARPS, BLOCKS_PER_SM) {
     extern __shared__ __align__(1024) char memory[];
     Shared &shared = *(Shared *)memory;
     for_each_item(

@@ -82,7 +82,7 @@ DEVICE void compress_tile(const Item &item, char *result) {
     }
 }
 
-KERNEL(THREADS, 2) compress(const __grid_constant__ lc_params params) {
+KERNEL(compress, THREADS, 2) {
     constexpr int DOWN = divide_up(COMPRESSED_KEYS, SIDE);
     const lacuna_call &call = params.call;
     const int key_tiles = divide_up(call.kv_heads * DIM, SIDE);

@@ -1,7 +1,7 @@
 // Copies each state's last row to the workspace. Every slice of a head reads that row, and one of them may replace it.
 #include "templates/linear/tensors.cuh"
 
-KERNEL(FEATURES, 1) keep_normaliser(const __grid_constant__ lc_params params) {
+KERNEL(keep_normaliser, FEATURES, 1) {
     const lacuna_call &call = params.call;
     for (i64 item = blockIdx.x; call.state_in.data && item < (i64)call.batch * call.heads; item += gridDim.x) {
         const int batch = item / call.heads, head = item % call.heads;

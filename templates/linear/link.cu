@@ -30,7 +30,7 @@ DEVICE void link_cells(const lc_params &params, const Piece &first, int cut_coun
     }
 }
 
-KERNEL(LINK_THREADS, 1) link_pieces(const __grid_constant__ lc_params params) {
+KERNEL(link_pieces, LINK_THREADS, 1) {
     constexpr int QUADS = STATE_ROWS * FEATURES / 4, BLOCKS = divide_up(QUADS, LINK_THREADS);
     const lacuna_call &call = params.call;
     const Cuts cuts = cuts_of(params);

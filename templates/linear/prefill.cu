@@ -1,11 +1,11 @@
 // The kernels of a prefill, over the run_piece() of the chunked template or of the scan.
 
-KERNEL(THREADS, BLOCKS_PER_SM) sum_pieces(const __grid_constant__ lc_params params) {
+KERNEL(sum_pieces, THREADS, BLOCKS_PER_SM) {
     if constexpr (SPLIT > 0)
         for_pieces<false>(params, [&](const Piece &piece) { run_piece<false>(params, piece); });
 }
 
-KERNEL(THREADS, BLOCKS_PER_SM) prefill(const __grid_constant__ lc_params params) {
+KERNEL(prefill, THREADS, BLOCKS_PER_SM) {
     clear_padding(params.call);
     for_pieces<true>(params, [&](const Piece &piece) { run_piece<true>(params, piece); });
 }

@@ -160,7 +160,7 @@ DEVICE void store_features(const lc_params &params, const Row &row, bool queries
     }
 }
 
-KERNEL(PROJECTED, 1) peak_keys(const __grid_constant__ lc_params params) {
+KERNEL(peak_keys, PROJECTED, 1) {
     const lacuna_call &call = params.call;
     const Matrix matrix = load_matrix(call.inputs[PROJECTION_INPUT]);
     const i64 count = HAS_PEAK ? slot_count(call.queries, call.batch) * call.kv_heads : 0;
@@ -176,7 +176,7 @@ KERNEL(PROJECTED, 1) peak_keys(const __grid_constant__ lc_params params) {
     }
 }
 
-KERNEL(PROJECTED, 1) project(const __grid_constant__ lc_params params) {
+KERNEL(project, PROJECTED, 1) {
     const lacuna_call &call = params.call;
     const Matrix matrix = load_matrix(call.inputs[PROJECTION_INPUT]);
     const i64 count = slot_count(call.queries, call.batch) * call.kv_heads;

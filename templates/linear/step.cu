@@ -97,7 +97,7 @@ DEVICE void take_step(State &state, const lc_params &params, const Item &item, i
     }
 }
 
-KERNEL(THREADS, BLOCKS_PER_SM) decode(const __grid_constant__ lc_params params) {
+KERNEL(decode, THREADS, BLOCKS_PER_SM) {
     constexpr int SLICES = VALUE_DIM / SLICE;
     const lacuna_call &call = params.call;
     const int row_in_slice = threadIdx.x / 32 * WARP_SLICE + threadIdx.x % 32 / LANES;

@@ -6,7 +6,7 @@
 constexpr int COMBINE_WARPS = 8;
 
 // The blocks that stand for an item's splits share its rows.
-KERNEL(32 * COMBINE_WARPS, 1) combine_splits(const __grid_constant__ lc_params params) {
+KERNEL(combine_splits, 32 * COMBINE_WARPS, 1) {
     Schedule schedule(params);
     for (u32 index = blockIdx.x; schedule.seek(params, index); index += gridDim.x) {
         Item item;

@@ -25,7 +25,7 @@ static char *write_kernel(const maker *m, const sample *trees) {
     FILE *out = open_memstream(&text, &bytes);
     fputs(
         "#include \"templates/pattern/arithmetic.cuh\"\n"
-        "KERNEL(64, 1) evaluate(const int *points, i64 *out) {\n"
+        "extern \"C\" __global__ void evaluate(const int *points, i64 *out) {\n"
         "const int q = points[3 * threadIdx.x], k = points[3 * threadIdx.x + 1], head = points[3 * threadIdx.x + 2];\n",
         out);
     for (int i = 0; i < TREES; i++) {

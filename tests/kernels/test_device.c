@@ -6,7 +6,7 @@
 #include "tests/sim/sim.h"
 #include "tuner/mirror.h"
 
-#define DRIVER(symbol) ((__typeof__(&symbol))driver_symbol(#symbol))
+#define DRIVER(symbol) ((__typeof__(&(symbol)))driver_symbol(#symbol))
 #define CUDA_OK(call) cr_assert_eq(call, CUDA_SUCCESS, "%s", #call)
 
 static void *driver_symbol(const char *name) { return dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name); }

@@ -9,7 +9,7 @@
 static const char source[] =
     "#include \"templates/base/base.cuh\"\n"
     "struct Echo { int blocks, arrivals, maps_usable, first_key_length; float scale, k_scale; i64 cleared_offset; };\n"
-    "KERNEL(32, 1) echo(const __grid_constant__ lc_params params) {\n"
+    "KERNEL(echo, 32, 1) {\n"
     "    const lacuna_call &call = params.call;\n"
     "    if (threadIdx.x != 0) return;\n"
     "    int arrivals = atomicAdd((int *)params.regions[1], 1) + 1;\n"
