@@ -124,8 +124,16 @@ static lacuna_status launch_all(checked_run *run, lc_params *params, void *works
         /* Each kernel waits for the one before it in follow_earlier_launch. */
         CUlaunchAttribute early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                    .value.programmaticStreamSerializationAllowed = 1};
-        const CUlaunchConfig config = {grid_blocks(launch, run->sizes), 1, 1, launch->threads, 1, 1, launch->shared_bytes,
-                                       run->stream, &early, .numAttrs = i > 0 && plan->device.info.arch >= 90};
+        const CUlaunchConfig config = {grid_blocks(launch, run->sizes),
+                                       1,
+                                       1,
+                                       launch->threads,
+                                       1,
+                                       1,
+                                       launch->shared_bytes,
+                                       run->stream,
+                                       &early,
+                                       .numAttrs = i > 0 && plan->device.info.arch >= 90};
         CUresult result = driver->launch(&config, plan->functions[i], (void *[]){params}, NULL);
         LC_TRY(lc_cuda(driver, result, "launch a kernel", err));
     }

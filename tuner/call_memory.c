@@ -1,6 +1,8 @@
 /* Finding the host memory that a call reaches. */
 #include <stdlib.h>
 
+#include <string.h>
+
 #include "common/error.h"
 #include "runtime/call.h"
 #include "tuner/mirror.h"
@@ -125,4 +127,13 @@ void lc_find_call_memory(const lacuna_problem *problem, int input_count, const l
     add_arrays(&list, problem);
     *out = (lc_call_memory){*call};
     merge_overlaps(&list, out);
+}
+
+lacuna_call lc_moved_call(const lc_call_memory *memory, const uint64_t *starts) {
+    lacuna_call call = memory->call;
+    for (int i = 0; i < memory->pointer_count; i++) {
+        uint64_t address = starts[memory->pointers[i].span] + memory->pointers[i].offset;
+        memcpy((char *)&call + memory->pointers[i].field, &address, sizeof address);
+    }
+    return call;
 }

@@ -1,13 +1,15 @@
-/* Moving bytes over a socket, with a deadline. */
+/* Moving bytes between two processes: over a socket, with a deadline, or through a shared file. */
 #include "tuner/channel.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
-enum { TICK_MS = 100 };
+enum { TICK_MS = 100, SPAN_ALIGNMENT = 256 };
 
 static void wait_until_ready(lc_channel *channel, short event) {
     struct pollfd watched = {channel->socket, event};
@@ -40,6 +42,26 @@ bool lc_send(lc_channel *channel, const void *data, size_t bytes) {
 }
 
 bool lc_receive(lc_channel *channel, void *data, size_t bytes) { return transfer(channel, data, bytes, false); }
+
+size_t lc_shared_bytes(const lc_call_memory *memory) {
+    size_t bytes = SPAN_ALIGNMENT; /* A mapping cannot be empty. */
+    for (int i = 0; i < memory->span_count; i++)
+        bytes += roundup(memory->spans[i].bytes, SPAN_ALIGNMENT);
+    return bytes;
+}
+
+void *lc_map_spans(int file, lc_call_memory *memory) {
+    char *mapping = mmap(NULL, lc_shared_bytes(memory), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), *next = mapping;
+    if (mapping == MAP_FAILED)
+        return NULL;
+    uint64_t starts[LC_MAX_POINTERS];
+    for (int i = 0; i < memory->span_count; i++) {
+        starts[i] = (uintptr_t)(memory->spans[i].host = next);
+        next += roundup(memory->spans[i].bytes, SPAN_ALIGNMENT);
+    }
+    memory->call = lc_moved_call(memory, starts);
+    return mapping;
+}
 
 bool lc_send_image(lc_channel *channel, const lc_image *image) {
     lc_send(channel, &image->manifest, sizeof image->manifest);

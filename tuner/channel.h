@@ -1,14 +1,15 @@
-/* The socket between the tuner and its worker, and what they say over it.
+/* The socket between the tuner and its worker, what they say over it, and the memory that they share.
  *
- * The tuner opens with an lc_opening and the bytes of each span. Then it sends requests, each followed by its images.
- * The worker answers each with an lc_reply, and a successful LC_RUN also with the spans that were written. */
+ * The tuner puts the call's spans in a shared file, and opens with an lc_opening. Then it sends requests, each followed
+ * by its images. The worker answers each with an lc_reply. A successful LC_RUN leaves its results in the spans. */
 #ifndef LC_CHANNEL_H
 #define LC_CHANNEL_H
 
 #include "tuner/mirror.h"
 #include "tuner/timing.h"
 
-enum { LC_WORKER_SOCKET = 3 /* the worker's descriptor */, LC_MAX_RIVALS = 6 };
+enum { LC_WORKER_SOCKET = 3, LC_WORKER_SPANS }; /* the worker's descriptors */
+enum { LC_MAX_RIVALS = 6 };
 
 typedef struct {
     size_t own_bytes; /* of this struct and of an image, which a worker from another build would read otherwise */
@@ -49,6 +50,10 @@ typedef struct {
 
 bool lc_send(lc_channel *channel, const void *data, size_t bytes);
 bool lc_receive(lc_channel *channel, void *data, size_t bytes);
+
+size_t lc_shared_bytes(const lc_call_memory *memory);
+/* Maps a file of that size, and points the spans and the call at it. Returns the mapping, or NULL. */
+void *lc_map_spans(int file, lc_call_memory *memory);
 
 bool lc_send_image(lc_channel *channel, const lc_image *image);
 bool lc_receive_image(lc_channel *channel, lc_image *image); /* Free the image, also on failure. */

@@ -44,17 +44,16 @@ static lacuna_status check_guards(const lc_driver *driver, const lc_device_buffe
 lacuna_status lc_mirror_open(const lc_device *device, const lc_call_memory *memory, lc_mirror *out, lacuna_error *err) {
     const lc_driver *driver = &device->driver;
     *out = (lc_mirror){device, *memory, memory->call};
+    uint64_t starts[LC_MAX_POINTERS];
     for (int i = 0; i < memory->span_count; i++) {
         const lc_span *span = &memory->spans[i];
         LC_TRY(allocate(driver, span->bytes, span->written, &out->buffers[i], err));
+        starts[i] = out->buffers[i].start;
         if (span->bytes)
             LC_TRY(lc_cuda(driver, driver->upload(out->buffers[i].start, span->host, span->bytes), "copy to the device",
                            err));
     }
-    for (int i = 0; i < memory->pointer_count; i++) {
-        CUdeviceptr address = out->buffers[memory->pointers[i].span].start + memory->pointers[i].offset;
-        memcpy((char *)&out->call + memory->pointers[i].field, &address, sizeof address);
-    }
+    out->call = lc_moved_call(memory, starts);
     return LACUNA_OK;
 }
 

@@ -33,6 +33,9 @@ lacuna_status lc_check_host_call(const lacuna_problem *problem, int input_count,
 void lc_find_call_memory(const lacuna_problem *problem, int input_count, const lacuna_input_declaration *inputs,
                          const lacuna_call *call, lc_call_memory *out);
 
+/* The call, as it would be if its spans started at these addresses. */
+lacuna_call lc_moved_call(const lc_call_memory *memory, const uint64_t *starts);
+
 typedef struct {
     CUdeviceptr start; /* after the first guard zone */
     size_t bytes, guard_bytes;

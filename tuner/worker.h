@@ -11,10 +11,11 @@ typedef struct {
     const lc_workload *workload;
     lacuna_db *db; /* that holds the programs */
     int device;
-    double deadline_s;  /* for one run of a program */
-    lc_channel channel; /* the caller may set keep_waiting and its context */
-    pid_t process;      /* 0 if there is none */
-    lc_call_memory memory;
+    double deadline_s;     /* for one run of a program */
+    lc_channel channel;    /* the caller may set keep_waiting and its context */
+    pid_t process;         /* 0 if there is none */
+    lc_call_memory memory; /* a copy of the workload, which the process shares */
+    void *mapping;         /* of that copy, or NULL */
 } lc_worker;
 
 double lc_default_deadline_s(const lacuna_device_info *gpu);

@@ -25,12 +25,7 @@ static lacuna_status receive_workload(worker *self, lacuna_error *err) {
     if (!lc_receive(&self->channel, opening, sizeof *opening) || opening->own_bytes != LC_OPENING_BYTES)
         return lc_fail(err, LACUNA_IO, "lacuna-worker and the compiler library are from different builds");
     opening->problem.pattern = opening->problem.parameters = "";
-    for (lc_span *span = opening->memory.spans; span < opening->memory.spans + opening->memory.span_count; span++) {
-        if (!(span->host = malloc(span->bytes + 1)))
-            return lc_no_memory(err);
-        lc_receive(&self->channel, span->host, span->bytes);
-    }
-    return LACUNA_OK;
+    return lc_map_spans(LC_WORKER_SPANS, &opening->memory) ? LACUNA_OK : lc_no_memory(err);
 }
 
 static lacuna_status set_up(worker *self, lacuna_error *err) {
@@ -103,15 +98,11 @@ static void serve(worker *self, const lc_request *request) {
     lc_reply reply = {0};
     lacuna_plan *plans[LC_MAX_RIVALS] = {0};
     lacuna_status status = receive_plans(self, request->image_count, plans, &reply.error);
-    if (status == LACUNA_OK)
-        status = request->kind == LC_RUN ? run_plan(self, plans[0], &reply.error)
-                                         : time_plans(self, plans, request->image_count, request->effort, &reply);
+    if (status == LACUNA_OK && request->kind == LC_RUN)
+        run_plan(self, plans[0], &reply.error);
+    else if (status == LACUNA_OK)
+        time_plans(self, plans, request->image_count, request->effort, &reply);
     lc_send(&self->channel, &reply, sizeof reply);
-    const lc_call_memory *memory = &self->opening.memory;
-    for (int i = 0; status == LACUNA_OK && request->kind == LC_RUN && i < memory->span_count; i++) {
-        if (memory->spans[i].written)
-            lc_send(&self->channel, memory->spans[i].host, memory->spans[i].bytes);
-    }
     for (int i = 0; i < request->image_count; i++)
         lacuna_plan_close(plans[i]);
 }
