@@ -1,6 +1,5 @@
 /* Finding the host memory that a call reaches. */
 #include <stdlib.h>
-
 #include <string.h>
 
 #include "common/error.h"
