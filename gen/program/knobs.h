@@ -24,6 +24,7 @@ typedef enum {
     LC_KNOB_WARP_SLICE,       /* value channels of a linear layer in one warp */
     LC_KNOB_HEAD_LOOP,        /* 1 to let one tile of keys take its group's query heads in turn */
     LC_KNOB_ROLES,            /* 1 to give the gradients of k and of v warps of their own */
+    LC_KNOB_X,
     LC_KNOB_COUNT
 } lc_knob_id;
 

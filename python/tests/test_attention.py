@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import lacuna
 from support import (
@@ -26,16 +25,6 @@ from support import (
 )
 
 
-class Operators(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.names = []
-
-    def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
-        self.names.append(operator.__name__)
-        return operator(*arguments, **(keywords or {}))
-
-
 def test_a_name_a_file_text_and_an_object_are_one_pattern(tmp_path):
     q, k, v = qkv()
     assert_close(lacuna.attention(q, k, v, "sliding_window", window=WINDOW, return_lse=True), reference(q, k, v))
@@ -53,11 +42,13 @@ def test_views_of_a_fused_tensor_are_not_copied(layout):
     fused = random(2, 50, HEADS + 2 * KV_HEADS, DIM)[:, :40]
     token_first = fused.split([HEADS, KV_HEADS, KV_HEADS], 2)
     head_first = [x.transpose(1, 2) for x in token_first]
-    with Operators() as seen:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as seen:
         results = lacuna.attention(
             *(head_first if layout == "bhtd" else token_first), SLIDING, layout=layout, scale=0.3, return_lse=True
         )
-    assert all("empty" in name for name in seen.names)
+    operators = {event.name for event in seen.events() if event.name.startswith("aten::")}
+    assert operators
+    assert all("empty" in name for name in operators), operators
     results = results if layout == "bhtd" else [x.transpose(1, 2) for x in results]
     assert_close(results, reference(*head_first, scale=0.3))
     assert results[0].transpose(1, 2).is_contiguous()

@@ -47,7 +47,8 @@ class Producer {
                          shared.has_item)) {
             RowTable &rows = shared.tables[sent % TABLES];
             if (threadIdx.x == 0)
-                count = atomicAdd((u32 *)params.regions[COUNTER_REGION] + COUNTER_INDEX, 1);
+                count =
+                    XX & 1 ? count + gridDim.x : atomicAdd((u32 *)params.regions[COUNTER_REGION] + COUNTER_INDEX, 1);
             rows.fill(params, rows.item);
             named_sync(PRODUCER_BARRIER, 128);
             rows.take_hull();

@@ -30,12 +30,8 @@ template <int N> class Sloping {
         : s(s), params(params), rows(rows), visit(visit), strip(strip), statistics(statistics), notes(notes) {
         if (HAS_SCORE)
             return; // its derivative would need registers of its own
-        if (visit.tile.masked) {
-            const StripMask<N> mask(params, rows, visit.tile, strip);
-            UNROLL
-            for (int i = 0; i < N; i++)
-                s[i] = mask.sees(i) ? s[i] : MINUS_INFINITY;
-        }
+        if (visit.tile.masked)
+            StripMask<N>(params, rows, visit.tile, strip).hide(s);
         const float scale = params.call.scale * LOG2_E;
         UNROLL
         for (int i = 0; i < N; i++)
@@ -76,9 +72,7 @@ template <int N> class Sloping {
     }
 
     DEVICE void finish_each_pair(float (&g)[N]) {
-        StripMask<N> mask;
-        if (HAS_SCORE && visit.tile.masked)
-            mask = StripMask<N>(params, rows, visit.tile, strip);
+        const StripMask<N> mask(params, rows, visit.tile, strip);
         const StripDropout dropout(params, rows, strip, visit.turn);
         const float boost = Gradient<OF_V>::factor(params.call);
         for_pairs<N>(

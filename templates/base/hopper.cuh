@@ -8,11 +8,14 @@ struct Barrier {
     DEVICE void init(u32 arrivals) {
         asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals) : "memory");
     }
-    // One arrival for the whole warp, after all that its lanes have done.
+    // One arrival for the whole warp, after all that its lanes have done. Behind a branch, it would draw the rings'
+    // arithmetic into that branch, and ptxas would then keep every operand's address out of its uniform registers.
     DEVICE void arrive_as_warp() {
         __syncwarp();
-        if (threadIdx.x % 32 == 0)
-            asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+        asm volatile("{ .reg .pred p; setp.eq.u32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::"r"(
+                         shared_address(this)),
+                     "r"(threadIdx.x % 32)
+                     : "memory");
     }
     // The same, for a warp that goes on to ask TMA for this many bytes.
     DEVICE void arrive_as_warp_expecting(u32 bytes) {

@@ -79,3 +79,9 @@ DEVICE uint4 load_chunk(u32 address) {
                  : "memory");
     return chunk;
 }
+
+DEVICE void store_chunk(char *global, uint4 chunk) {
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(chunk.x), "r"(chunk.y), "r"(chunk.z),
+                 "r"(chunk.w)
+                 : "memory");
+}

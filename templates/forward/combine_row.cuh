@@ -42,7 +42,7 @@ DEVICE void combine_row(const lc_params &params, const Item &item, int row, int 
     }
 
     const RowResult result(params, item, token, row);
-    const Blend blend = result.blend(peak + __log2f(sum));
+    const Blend blend = result.blend(peak + __log2f(sum), result.earlier());
     __syncwarp(); // every lane has read the running log-sum-exp
     if (!result.is_written(blend))
         return;

@@ -4,11 +4,21 @@
 // and takes the softmax while the second product runs. An item's output is written after the next item's first step.
 //
 // Generated for this file: multiply_scores and multiply_values, one wgmma each.
+#include "templates/base/portable.cuh"
 #include "templates/forward/output.cuh"
 #include "templates/forward/producer.cuh"
 
 constexpr int GROUPS = ROWS / 64;
 constexpr int TURN_BARRIERS = 1, GROUP_BARRIERS = 4;
+
+typedef StripMask<KEYS / 2> Mask;
+
+// An item whose last scores are taken.
+struct Finished {
+    Softmax softmax;
+    Earlier earlier;
+    u32 slot;
+};
 
 class Consumer {
   public:
@@ -18,14 +28,15 @@ class Consumer {
     DEVICE void run() {
         if (group == GROUPS - 1)
             pass_turn();
-        while (next_message().event != ENDS_STREAM) {
+        while (next_message().event() != ENDS_STREAM) {
             start_item();
             start_scores();
+            const Mask mask = mask_of_tile();
             products_wait<0>();
-            finish_scores().finish(weights);
+            finish_scores(mask).finish(weights);
             run_until_drained();
             if (Q_STAGES > 1)
-                break; // only the stream's end drains it; with a third level of loops ptxas gives up uniform registers
+                break; // only the stream's end drains it
         }
         if (group == 0)
             take_turn(); // leaves no arrival pending
@@ -41,30 +52,32 @@ class Consumer {
     bool values_gathered;
     float s[KEYS / 2];
     u32 weights[KEYS / 4];
+    u32 query_pairs[DIM / 4];
     Accumulator o;
     Softmax softmax;
+    Earlier earlier;
 
     static DEVICE int strip_row() { return (threadIdx.x - 128) / 32 * 16; }
 
     DEVICE void run_until_drained() {
         for (;;) {
             bool accumulates = false;
-            for (; next_message().event == CONTINUES_ITEM; accumulates = true) {
+            for (; next_message().event() == CONTINUES_ITEM; accumulates = true) {
                 step(accumulates);
                 softmax.rescale(o);
             }
-            const Softmax finished = softmax;
-            const u32 finished_slot = q.slot;
+            const Finished finished = {softmax, earlier, q.slot};
+            KeptRow(params, shared.rows[q.slot], strip_row()).result.prefetch(earlier);
             q.advance();
-            if (Q_STAGES == 1 || message.event == DRAINS) {
+            if (Q_STAGES == 1 || message.event() == DRAINS) {
                 release_keys();
                 start_values(accumulates);
                 finish_values();
-                return finish_item(finished, finished_slot);
+                return finish_item(finished);
             }
             start_item();
             step(accumulates);
-            finish_item(finished, finished_slot);
+            finish_item(finished);
         }
     }
 
@@ -73,8 +86,9 @@ class Consumer {
         start_scores();
         start_values(accumulates);
         pass_turn();
+        const Mask mask = mask_of_tile();
         products_wait<1>();
-        Weighing weighing = finish_scores();
+        Weighing weighing = finish_scores(mask);
         // Within a basic block ptxas lifts the wait for the values above the softmax, and the two no longer overlap.
         // Waiting again on a barrier that has passed ends the block.
         pin(s);
@@ -96,25 +110,44 @@ class Consumer {
     DEVICE void start_item() {
         shared.q_ring.wait_until_full(q);
         softmax.reset();
+        earlier = KeptRow(params, shared.rows[q.slot], strip_row()).earlier();
+        UNROLL
+        for (int i = 0; XX & 4 && i < DIM / 16; i++) {
+            const Fragment a = load_left<QueryTile>(shared_address(shared.q[q.slot]), strip_row(), i);
+            UNROLL
+            for (int j = 0; j < 4; j++)
+                query_pairs[4 * i + j] = a.r[j];
+        }
+    }
+
+    template <class Q> DEVICE auto left_of(const Q &queries, int i) const {
+        if constexpr (XX & 4)
+            return query_pairs + 4 * i;
+        else
+            return queries.step(i);
     }
 
     DEVICE void start_scores() {
-        if (message.gathered)
+        if (message.gathered())
             fence_async_proxy();
         const Operand<QueryTile, false> queries(shared_address(shared.q[q.slot]) + group * 64 * QueryTile::SWIZZLE);
         const Operand<KeyTile, false> keys(shared_address(shared.k[k.slot]));
+        if (XX & 4)
+            pin(query_pairs);
         products_begin();
         UNROLL
         for (int i = 0; i < DIM / 16; i++)
-            multiply_scores(s, queries.step(i), keys.step(i), i > 0);
+            multiply_scores(s, left_of(queries, i), keys.step(i), i > 0);
         products_commit();
     }
 
-    DEVICE Weighing<KEYS / 2> finish_scores() {
+    DEVICE Mask mask_of_tile() const { return {params, shared.rows[q.slot], message.tile(), {strip_row(), 0}}; }
+
+    DEVICE Weighing<KEYS / 2> finish_scores(const Mask &mask) {
         pin(s);
         release_keys();
-        values_gathered = message.gathered & GATHERED_CACHE;
-        return {s, softmax, params, shared.rows[q.slot], message.tile(), {strip_row(), 0}};
+        values_gathered = message.gathered() & GATHERED_CACHE;
+        return {s, softmax, params, shared.rows[q.slot], message.tile(), {strip_row(), 0}, mask};
     }
 
     DEVICE void start_values(bool accumulates) {
@@ -137,10 +170,12 @@ class Consumer {
         v.advance();
     }
 
-    DEVICE void finish_item(const Softmax &finished, u32 slot) {
-        named_sync(GROUP_BARRIERS + group, 128); // the whole group's products have read the query tile
-        write_output(o, finished, params, shared.rows[slot], strip_row(), shared_address(shared.q[slot]));
-        shared.q_ring.free[slot].arrive_as_warp();
+    DEVICE void finish_item(const Finished &item) {
+        if (!(XX & 4))
+            named_sync(GROUP_BARRIERS + group, 128); // the whole group's products have read the query tile
+        write_output(o, item.softmax, item.earlier, params, shared.rows[item.slot], strip_row(),
+                     shared_address(shared.q[item.slot]));
+        shared.q_ring.free[item.slot].arrive_as_warp();
     }
 
     // Warpgroups take turns at the tensor cores, so that one's softmax hides behind another's products.

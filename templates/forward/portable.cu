@@ -69,7 +69,8 @@ class Worker {
         u32 weights[STRIPS][WARP_KEYS / 4];
         UNROLL
         for (int strip = 0; strip < STRIPS; strip++) {
-            Weighing(s[strip], softmax[strip], params, shared.rows, shared.tiles[slot], strip_at(strip))
+            const StripMask<WARP_KEYS / 2> mask(params, shared.rows, shared.tiles[slot], strip_at(strip));
+            Weighing(s[strip], softmax[strip], params, shared.rows, shared.tiles[slot], strip_at(strip), mask)
                 .finish(weights[strip]);
             softmax[strip].rescale(o[strip]);
         }
@@ -85,7 +86,9 @@ class Worker {
         for (int strip = 0; strip < STRIPS; strip++) {
             if (FP8_CACHE)
                 interleave_columns(o[strip]);
-            write_output(o[strip], softmax[strip], params, shared.rows, strip_at(strip).row, shared_address(shared.q));
+            const int row = strip_at(strip).row;
+            write_output(o[strip], softmax[strip], KeptRow(params, shared.rows, row).earlier(), params, shared.rows,
+                         row, shared_address(shared.q));
         }
     }
 

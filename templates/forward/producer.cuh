@@ -1,22 +1,23 @@
 // The producer warpgroup of the forward kernel on Hopper: it takes items, finds their tiles and loads them.
 #pragma once
-#include "templates/forward/result.cuh"
 #include "templates/pass/hopper_loads.cuh"
 
 // What comes with each buffer of keys. The last two kinds bring no keys.
-enum Event : uint8_t { CONTINUES_ITEM, STARTS_ITEM, DRAINS, ENDS_STREAM };
+enum Event : u32 { CONTINUES_ITEM, STARTS_ITEM, DRAINS, ENDS_STREAM };
 
 // What went by cp.async and not by TMA, and so needs a fence before wgmma reads it.
-enum Gathered : uint8_t { GATHERED_CACHE = 1, GATHERED_QUERIES = 2 };
+enum Gathered : u32 { GATHERED_CACHE = 4, GATHERED_QUERIES = 8 };
 
 struct alignas(16) Message {
     Position origin;
-    int8_t part;
-    bool masked;
-    uint8_t gathered;
-    Event event;
+    u32 word;
 
-    DEVICE Tile tile() const { return {origin, part, masked}; }
+    static DEVICE Message of(const Tile &tile, u32 gathered, Event event) {
+        return {tile.origin, event | gathered | tile.masked << 4 | (u32)tile.part << 5};
+    }
+    DEVICE Event event() const { return Event(word & 3); }
+    DEVICE u32 gathered() const { return word & (GATHERED_CACHE | GATHERED_QUERIES); }
+    DEVICE Tile tile() const { return {origin, (int)word >> 5, bool(word & 16)}; }
 };
 
 // An item keeps its query tile and its row table until its output, which passes through that tile, is written.
@@ -43,12 +44,11 @@ class Producer {
             if (LAST_PASS)
                 load_queries(rows.item);
             if (threadIdx.x == 0)
-                count = atomicAdd((u32 *)params.regions[COUNTER_REGION] + COUNTER_INDEX, 1);
+                count =
+                    XX & 1 ? count + gridDim.x : atomicAdd((u32 *)params.regions[COUNTER_REGION] + COUNTER_INDEX, 1);
             rows.fill(params, rows.item);
             named_sync(PRODUCER_BARRIER, 128);
             rows.take_hull();
-            if (!FIRST_PASS)
-                prefetch_running_result(rows);
             send_item(rows);
         }
         drain();
@@ -65,7 +65,7 @@ class Producer {
     // V trails K by one tile, which is the order of their use. This is the row table of the tile whose V is still owed.
     int owed_rows = -1;
     Message owed;
-    uint8_t queries_gathered = 0; // until the item's first tile has said so
+    u32 queries_gathered = 0; // until the item's first tile has said so
 
     DEVICE void send_item(const RowTable &rows) {
         Walk walk(rows);
@@ -88,8 +88,8 @@ class Producer {
     }
 
     DEVICE void send_tile(const RowTable &rows, const Tile &tile, Event event) {
-        const uint8_t gathered = queries_gathered | (goes_by_tma(params, rows, tile) ? 0 : GATHERED_CACHE);
-        const Message message = {tile.origin, (int8_t)tile.part, tile.masked, gathered, event};
+        const u32 gathered = queries_gathered | (goes_by_tma(params, rows, tile) ? 0 : GATHERED_CACHE);
+        const Message message = Message::of(tile, gathered, event);
         queries_gathered = 0;
         shared.k_ring.wait_until_free(k);
         if (threadIdx.x == 0)
@@ -106,7 +106,7 @@ class Producer {
             return;
         shared.v_ring.wait_until_free(v);
         load_cache<ValueTile>(shared.v[v.slot], shared.v_ring.full[v.slot], params, params.call.v, 1,
-                              shared.rows[owed_rows], owed.tile(), owed.gathered & GATHERED_CACHE);
+                              shared.rows[owed_rows], owed.tile(), owed.gathered() & GATHERED_CACHE);
         v.advance();
     }
 
@@ -122,7 +122,7 @@ class Producer {
     DEVICE void send_event(Event event) {
         shared.k_ring.wait_until_free(k);
         if (threadIdx.x == 0)
-            shared.messages[k.slot].event = event;
+            shared.messages[k.slot].word = event;
         shared.k_ring.full[k.slot].arrive_as_warp();
         k.advance();
     }
@@ -146,14 +146,5 @@ class Producer {
         gather_queries(to, params, item);
         queries_gathered = GATHERED_QUERIES;
         full.arrive_as_warp_after_copies();
-    }
-
-    // The consumers read an earlier pass's rows straight from global memory, so those should be in L2 by then.
-    DEVICE void prefetch_running_result(const RowTable &rows) const {
-        NO_UNROLL
-        for (int row = thread_index(); row < ROWS; row += 128) {
-            if (rows.tokens[row] != NO_ROW)
-                RowResult(params, rows.item, rows.tokens[row], row).prefetch();
-        }
     }
 };

@@ -11,6 +11,11 @@
 constexpr bool RUNNING_FLOAT32 = FLOAT32_OUT || RUNNING_OUT_REGION >= 0;
 constexpr bool WRITES_FLOAT32 = LAST_PASS ? FLOAT32_OUT : RUNNING_FLOAT32;
 
+// A row's running log-sum-exp as it is stored, which is zero if the row has no keys yet.
+struct Earlier {
+    u32 bits;
+};
+
 // One query of one head.
 class RowResult {
   public:
@@ -26,18 +31,21 @@ class RowResult {
     }
     DEVICE char *destination() const { return LAST_PASS ? out() : running(); }
 
+    DEVICE Earlier earlier() const { return {FIRST_PASS ? 0 : *running_lse()}; }
+
     // The factors for this pass's normalised row and for the running one.
-    DEVICE Blend blend(float own_lse) const {
+    DEVICE Blend blend(float own_lse, Earlier earlier) const {
         float sink = MINUS_INFINITY;
         if constexpr (LAST_PASS && SINK_INPUT >= 0)
             sink = sink_of(params.call.inputs[SINK_INPUT], batch, head);
         if (!FIRST_PASS || (LAST_PASS && SINK_INPUT >= 0))
-            return Blend(own_lse, FIRST_PASS ? MINUS_INFINITY : __uint_as_float(*running_lse() ^ NO_KEYS), sink);
+            return Blend(own_lse, __uint_as_float(earlier.bits ^ NO_KEYS), sink);
         return Blend(own_lse);
     }
 
-    DEVICE void prefetch() const {
-        if (*running_lse() == 0)
+    // Brings the running row into the L2 cache, if there is one.
+    DEVICE void prefetch(Earlier earlier) const {
+        if (FIRST_PASS || !earlier.bits)
             return;
         UNROLL
         for (int byte = 0; byte < VALUE_DIM * (RUNNING_FLOAT32 ? 4 : 2); byte += 128)

@@ -23,6 +23,14 @@ struct Strip {
     int row, column;
 };
 
+DEVICE float polynomial_exp2(float x) {
+    constexpr float ROUNDER = 12582912.0f + 127;
+    x = fmaxf(x, -127);
+    const float whole = x + ROUNDER, f = x - (whole - ROUNDER);
+    return fmaf(fmaf(fmaf(0.05517167f, f, 0.24261113f), f, 0.69326097f), f, 0.99992806f) *
+           __uint_as_float(__float_as_uint(whole) << 23);
+}
+
 struct Softmax {
     // The peak may lag behind the true one by a factor of 2^LAG, so that most tiles rescale nothing.
     static constexpr float LAG = 8;
@@ -48,8 +56,10 @@ struct Softmax {
         }
     }
 
-    DEVICE float weight_of(float score, int half, float scale) {
-        const float weight = fast_exp2(fmaf(score, scale, -peak[half]));
+    DEVICE float weight_of(float score, int i, float scale) {
+        const int half = half_of(i);
+        const float power = fmaf(score, scale, -peak[half]);
+        const float weight = XX & 2 && i % 16 % 5 == 0 ? polynomial_exp2(power) : fast_exp2(power);
         sum[half] += weight;
         return weight;
     }
@@ -103,17 +113,34 @@ struct StripDropout {
 template <int N> struct StripMask {
     Bits words[2];
 
-    DEVICE StripMask() : words{~Bits(0), ~Bits(0)} {}
     DEVICE StripMask(const lc_params &params, const RowTable &rows, const Tile &tile, Strip strip) {
+        words[0] = words[1] = tile.masked ? 0 : ~Bits(0);
+        if (!tile.masked)
+            return;
         constexpr Bits ALL = ~Bits(0) >> (8 * sizeof(Bits) - N / 2);
         const int shift = strip.column / 4;
-        UNROLL
-        for (int half = 0; half < 2; half++) {
-            words[half] = visible_columns(params, rows, tile, strip.row + row_in_strip(half), ALL << shift) >> shift;
-        }
+        visit_part(tile.part, [&](auto part) {
+            UNROLL
+            for (int half = 0; half < 2; half++) {
+                const int row = strip.row + row_in_strip(half);
+                words[half] = visible_columns<decltype(part)>(params, rows, tile.origin, row, ALL << shift) >> shift;
+            }
+        });
     }
 
     DEVICE bool sees(int i) const { return words[half_of(i)] >> bit_of(i) & 1; }
+
+    // Row by row, because ptxas then turns each byte of a word into predicates at once.
+    DEVICE void hide(float (&s)[N]) const {
+        UNROLL
+        for (int half = 0; half < 2; half++) {
+            UNROLL
+            for (int bit = 0; bit < N / 2; bit++) {
+                const int i = bit / 2 * 4 + half * 2 + bit % 2;
+                s[i] = sees(i) ? s[i] : MINUS_INFINITY;
+            }
+        }
+    }
 
     // The columns that some row of the warp sees, as any thread's bits.
     DEVICE Bits warp_union() const {
@@ -129,7 +156,7 @@ template <int N> struct StripMask {
 template <int N> class Weighing {
   public:
     DEVICE Weighing(float (&s)[N], Softmax &softmax, const lc_params &params, const RowTable &rows, const Tile &tile,
-                    Strip strip)
+                    Strip strip, const StripMask<N> &mask)
         : s(s), softmax(softmax) {
         const float raw_scale = FP8_CACHE ? params.call.scale * params.call.k_scale : params.call.scale;
         if constexpr (HAS_SCORE) {
@@ -138,19 +165,16 @@ template <int N> class Weighing {
             });
         }
         if (tile.masked) {
-            const StripMask<N> mask(params, rows, tile, strip);
             if (SKIP_MASKED)
                 seen = mask.warp_union();
-            UNROLL
-            for (int i = 0; i < N; i++)
-                s[i] = mask.sees(i) ? s[i] : MINUS_INFINITY;
+            mask.hide(s);
         }
         scale = HAS_SCORE ? LOG2_E : raw_scale * LOG2_E;
         softmax.raise_peak(s, scale);
         if (!SKIP_MASKED) {
             UNROLL
             for (int i = 0; i < N; i++)
-                s[i] = softmax.weight_of(s[i], half_of(i), scale);
+                s[i] = softmax.weight_of(s[i], i, scale);
         }
         if constexpr (DROPOUT) {
             static_assert(!DROPOUT || !SKIP_MASKED, "dropout follows the sum of the weights");
@@ -163,7 +187,7 @@ template <int N> class Weighing {
     // Skipping takes its exponentials here, straight into the weights: branches that left them in `s` would spill.
     DEVICE void finish(u32 (&weights)[N / 2]) {
         constexpr int GROUP = 16; // registers, which are 32 columns
-        auto weight = [&](int i) { return SKIP_MASKED ? softmax.weight_of(s[i], half_of(i), scale) : s[i]; };
+        auto weight = [&](int i) { return SKIP_MASKED ? softmax.weight_of(s[i], i, scale) : s[i]; };
         UNROLL
         for (int first = 0; first < N; first += GROUP) {
             if (!SKIP_MASKED || (seen >> bit_of(first) & 0xff) != 0) {
@@ -174,8 +198,8 @@ template <int N> class Weighing {
                 }
             } else {
                 UNROLL
-                for (int i = first; i < min(first + GROUP, N); i += 2)
-                    weights[i / 2] = 0;
+                for (int i = first; i < min(first + GROUP, N); i += 2) // a plain 0 makes ptxas serialise the products
+                    asm volatile("mov.b32 %0, 0;" : "=r"(weights[i / 2]));
             }
         }
     }

@@ -170,22 +170,19 @@ template <class Part, int AXIS> DEVICE Bits bits_in_range(const Position &origin
 }
 
 // Those of the `wanted` columns of a tile that a row sees.
-DEVICE Bits visible_columns(const lc_params &params, const RowTable &rows, const Tile &tile, int row, Bits wanted) {
-    Bits word = 0;
-    int token = rows.tokens[row];
-    visit_part(tile.part, [&](auto type) {
-        typedef decltype(type) Part;
-        const int(&values)[VALUES] = rows.values[row];
-        word = token == NO_ROW ? 0 : wanted;
-        word &= bits_in_range<Part, 0>(tile.origin, values);
-        if constexpr (Part::AXES > 1)
-            word &= bits_in_range<Part, 1>(tile.origin, values);
-        if constexpr (Part::AXES > 2)
-            word &= bits_in_range<Part, 2>(tile.origin, values);
-        if constexpr (Part::HAS_REST) {
-            if (word)
-                word = Part::word(context_of(params, rows.item, row), token, values, tile.origin, word);
-        }
-    });
+template <class Part>
+DEVICE Bits visible_columns(const lc_params &params, const RowTable &rows, const Position &origin, int row,
+                            Bits wanted) {
+    const int token = rows.tokens[row];
+    const int(&values)[VALUES] = rows.values[row];
+    Bits word = bits_in_range<Part, 0>(origin, values) & (token == NO_ROW ? 0 : wanted);
+    if constexpr (Part::AXES > 1)
+        word &= bits_in_range<Part, 1>(origin, values);
+    if constexpr (Part::AXES > 2)
+        word &= bits_in_range<Part, 2>(origin, values);
+    if constexpr (Part::HAS_REST) {
+        if (word)
+            word = Part::word(context_of(params, rows.item, row), token, values, origin, word);
+    }
     return word;
 }

@@ -55,9 +55,13 @@ DEVICE int column_of(int bit) { return bit / 2 * 8 + threadIdx.x % 4 * 2 + bit %
 
 // The bits of the columns before `column`, which is from 0 to KEYS.
 DEVICE Bits bits_before(int column) {
-    int past = max(column - (int)(threadIdx.x % 4 * 2), 0);
-    int count = past / 8 * 2 + min(past % 8, 2);
-    return count >= 8 * sizeof(Bits) ? ~Bits(0) : (Bits(1) << count) - 1;
+    const u32 past = column + 6 - threadIdx.x % 4 * 2, count = past / 8 + (past + 1) / 8;
+    Bits later; // unlike that of C++, this shift may be by the whole width
+    if constexpr (sizeof(Bits) == 8)
+        asm("shl.b64 %0, -1, %1;" : "=l"(*(u64 *)&later) : "r"(count));
+    else
+        asm("shl.b32 %0, -1, %1;" : "=r"(*(u32 *)&later) : "r"(count));
+    return ~later;
 }
 
 template <class Part> DEVICE constexpr int box_extent(int axis) {
@@ -98,11 +102,9 @@ template <class Part, int AXIS, int PERIOD> DEVICE Bits bits_below_each(const Po
 // The bits of `live` at whose position test(position) holds.
 template <class Part, class Test> DEVICE Bits bits_where(const Position &origin, Bits live, Test test) {
     Bits kept = 0;
-    if (!live)
-        return 0;
-    _Pragma("unroll 4") for (int bit = 0; bit < BITS; bit++) {
-        if (live >> bit & 1)
-            kept |= Bits(test(position_of<Part>(origin, column_of(bit)))) << bit;
+    for (; live; live &= live - 1) {
+        const int bit = __ffsll(live) - 1;
+        kept |= Bits(test(position_of<Part>(origin, column_of(bit)))) << bit;
     }
     return kept;
 }
