@@ -57,3 +57,6 @@ lacuna_add_tests(lower lacuna_test_support)
 target_sources(test_lower PRIVATE kernels/harness.c backward/cases.c)
 lacuna_add_tests(emit lacuna_test_support lacuna_sim)
 target_sources(test_emit PRIVATE expr/trees.c)
+
+# These spend their time in NVRTC and the simulator.
+set_tests_properties(test_sim_tests test_kernels test_backward test_linear test_lower PROPERTIES LABELS device)
