@@ -20,6 +20,8 @@ enum { LC_SERIALISED = 1 << 24, LC_UNCOMPILABLE = 1 << 28 };
 /* Generates a variant's text. On failure there is nothing to free. */
 lacuna_status lc_build_generate(const lc_task *task, const lc_variant *variant, lc_build *out, lacuna_error *err);
 lacuna_status lc_build_parse(const lc_task *task, const char *variant, lc_build *out, lacuna_error *err);
+/* The stored choice that would serve the task, or LACUNA_NOT_FOUND. */
+lacuna_status lc_build_stored(const lc_task *task, lc_build *out, lacuna_error *err);
 void lc_build_free(lc_build *build); /* Accepts a zeroed build. */
 
 /* Told of each unit that is done, on the caller's thread. It returns false to stop. */

@@ -32,6 +32,19 @@ static lacuna_status regenerate(const lc_task *task, const lc_match *match, lc_b
     return LACUNA_NOT_FOUND;
 }
 
+lacuna_status lc_build_stored(const lc_task *task, lc_build *out, lacuna_error *err) {
+    *out = (lc_build){0};
+    lc_matches list = {0};
+    lacuna_status status = find_matches(task, &list, err);
+    status = status == LACUNA_OK ? LACUNA_NOT_FOUND : status;
+    for (int i = 0; status == LACUNA_NOT_FOUND && i < list.count && list.matches[i].near; i++) {
+        if ((status = regenerate(task, &list.matches[i], out, err)) != LACUNA_OK)
+            lc_build_free(out);
+    }
+    lc_matches_free(&list);
+    return status;
+}
+
 /* Points the choice at the build's kernels, which makes its time stale unless they are the ones that were timed. */
 static lacuna_status adopt(const lc_task *task, lc_match *match, const lc_build *build, lacuna_error *err) {
     if (match->db == task->compiler->db && !strcmp(match->choice.program.text, build->id.text)) {

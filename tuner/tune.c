@@ -101,6 +101,20 @@ static lacuna_status tune_lowering(lc_race *race, const lc_choices *choices, int
     return status;
 }
 
+/* What serves the problem today also races, so that tuning never replaces it with something slower. */
+static lacuna_status try_stored(lc_race *race, lacuna_error *err) {
+    lc_build stored;
+    lacuna_status status = lc_build_stored(&race->task, &stored, err);
+    if (status != LACUNA_OK)
+        return status == LACUNA_NOT_FOUND ? LACUNA_OK : status;
+    search state = {0};
+    for (int pass = 0; pass < LC_MAX_PASSES; pass++)
+        state.tolerated[pass] = LC_UNCOMPILABLE;
+    status = try_builds(race, &state, &stored, 1, err);
+    lc_build_free(&stored);
+    return status;
+}
+
 static lacuna_status search_all(lc_race *race, lacuna_error *err) {
     lc_choices *choices;
     LC_TRY(lc_task_choices(&race->task, &choices, err));
@@ -111,7 +125,7 @@ static lacuna_status search_all(lc_race *race, lacuna_error *err) {
             status = tune_lowering(race, &choices[i], i == 0 ? wanted : (wanted + 1) / 2, err);
     }
     lc_choices_free(choices);
-    return status;
+    return status == LACUNA_OK ? try_stored(race, err) : status;
 }
 
 static lacuna_status store_winner(const lc_race *race, lacuna_error *err) {

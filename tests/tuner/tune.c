@@ -79,6 +79,13 @@ Test(tune, the_final_decides_and_the_default_stays_unless_clearly_beaten) {
     lacuna_plan_close(plan);
 }
 
+Test(tune, a_narrower_search_keeps_the_earlier_winner) {
+    fake = (fake_world){{SOUND_A, SOUND_B}, .gpu = "Test GPU", .heats_us = {200, 100}, .finals_us = {100, 200}};
+    cr_assert_eq(fake_tune(), SOUND_B);
+    fake.candidates[1] = 0;
+    cr_assert_eq(fake_tune(), SOUND_B);
+}
+
 static bool stop_after_one_trial(const lacuna_progress *progress, void *signal_number) {
     bool stop = !strcmp(progress->stage, "timing") && progress->done >= 1;
     if (stop && signal_number)
