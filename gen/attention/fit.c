@@ -6,7 +6,7 @@
 enum {
     REGISTERS_PER_SM = 65536,
     /* Registers beyond the accumulators and the weights, as ptxas reports them for the shipped patterns. */
-    HOPPER_OTHER_REGISTERS = 32,
+    HOPPER_OTHER_REGISTERS = 28,
     PORTABLE_OTHER_REGISTERS = 84,
 };
 
