@@ -29,6 +29,7 @@ typedef struct {
     int threads, shared_bytes, blocks_per_sm;
     int spare_registers;    /* of each multiplying thread, by estimate */
     int consumer_registers; /* of the Hopper template */
+    int tables;             /* its items that are planned at once */
 } lc_resources;
 
 /* What the cost model needs to know of a kernel. */

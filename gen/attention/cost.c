@@ -46,7 +46,9 @@ static double preference(const lc_step *step, const lc_knobs *knobs, const lc_pa
     factor += r->spare_registers < 8 ? 0.03 : 0; /* it may spill */
     if (KNOB(TEMPLATE) != LC_HOPPER)
         return factor;
-    int wanted = facts->row_values > 4 || !step->last || KNOB(SPLIT) ? 72 : 56, given = KNOB(LOADER_REGISTERS);
+    /* The least that the producer gets by with. Fewer than 40 give two consumers no more. */
+    bool is_light = facts->row_values <= 4 && step->last && !KNOB(SPLIT);
+    int wanted = facts->row_values > 16 ? 56 : is_light && KNOB(ROWS) > 128 ? 32 : 40, given = KNOB(LOADER_REGISTERS);
     return factor + (given < wanted ? 0.05 : 0.0004 * (given - wanted)) + 0.003 * !KNOB(TURNS);
 }
 

@@ -42,8 +42,8 @@ const char *lc_why_shape_unfit(const lc_step *step, const lc_knobs *knobs, lc_pa
 }
 
 int lc_row_table_bytes(const lc_knobs *knobs, const lc_pass_facts *facts) {
-    int walkers = KNOB(TEMPLATE) == LC_HOPPER ? 4 : KNOB(WARPS);
-    return 96 + KNOB(ROWS) * 4 + (walkers * 8 + KNOB(ROWS) * 4) * facts->row_values;
+    int walkers = KNOB(TEMPLATE) == LC_HOPPER ? 1 : KNOB(WARPS);
+    return 80 + KNOB(ROWS) * 4 + (walkers * 8 + KNOB(ROWS) * 4) * facts->row_values;
 }
 
 const char *lc_fit_hopper_block(const lc_step *step, const lc_knobs *knobs, int registers, int sum_columns,

@@ -75,11 +75,13 @@ static void emit_constants(FILE *out, const lc_kernel *k, lc_schedule_regions re
     fputs("\n// What follows from them.\n", out);
     lc_emit_constant(out, "TRANSPOSED", step->model->transposed);
     lc_emit_constant(out, "TOKENS", lc_shape_of(&k->knobs).tokens);
-    lc_emit_constant(out, "WALKERS", lc_is_hopper(k) ? 4 : KNOB_OF(k, WARPS));
+    lc_emit_constant(out, "WALKERS", lc_is_hopper(k) ? 1 : KNOB_OF(k, WARPS));
     lc_emit_constant(out, "SHARED_BYTES", k->resources.shared_bytes);
     lc_emit_constant(out, "BLOCKS_PER_SM", k->resources.blocks_per_sm);
-    if (lc_is_hopper(k))
+    if (lc_is_hopper(k)) {
         lc_emit_constant(out, "CONSUMER_REGISTERS", k->resources.consumer_registers);
+        lc_emit_constant(out, "TABLES", k->resources.tables);
+    }
     fputs("\n// The pass's place among the others.\n", out);
     lc_emit_constant(out, "FIRST_PASS", step->first);
     lc_emit_constant(out, "LAST_PASS", step->last);

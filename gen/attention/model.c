@@ -11,7 +11,9 @@ static const char *fit_hopper(const lc_step *step, const lc_knobs *knobs, const 
     const lacuna_problem *problem = &step->job.problem;
     if (KNOB(STAGES) * KNOB(KEYS) * problem->dim * 2 % (8 * lc_swizzle_bytes(problem->value_dim * 2)))
         return "the values' tiles would not start on a period of their swizzle";
-    r->shared_bytes = KNOB(Q_STAGES) * (KNOB(ROWS) * problem->dim * 2 + lc_row_table_bytes(knobs, facts) + 24) +
+    r->tables = KNOB(Q_STAGES) > 2 ? KNOB(Q_STAGES) + 1 : 2;
+    r->shared_bytes = KNOB(Q_STAGES) * (KNOB(ROWS) * problem->dim * 2 + 16) +
+                      r->tables * (lc_row_table_bytes(knobs, facts) + 16) +
                       KNOB(STAGES) * (KNOB(KEYS) * column_bytes(problem) + 48) + 16;
     return lc_fit_hopper_block(step, knobs, problem->value_dim / 2 + KNOB(KEYS) * 3 / 4, problem->value_dim, r);
 }

@@ -56,10 +56,10 @@ static const char *fit_hopper(const lc_step *step, const lc_knobs *knobs, const 
     const lacuna_problem *problem = &step->job.problem;
     if (step->model->fused && KNOB(KEYS) % 64)
         return "a fused kernel on Hopper takes keys by 64";
+    r->tables = KNOB(Q_STAGES) + 1;
     r->shared_bytes = KNOB(Q_STAGES) * (operand_bytes(problem, KNOB(ROWS)) + 16) +
                       KNOB(STAGES) * (operand_bytes(problem, KNOB(KEYS)) + note_bytes(step->model, knobs)) +
-                      2 * exchange_bytes(step->model, knobs) +
-                      (KNOB(Q_STAGES) + 1) * (lc_row_table_bytes(knobs, facts) + 16) + 16;
+                      2 * exchange_bytes(step->model, knobs) + r->tables * (lc_row_table_bytes(knobs, facts) + 16) + 16;
     r->shared_bytes = roundup(r->shared_bytes, 1024);
     const char *reason = why_knobs_unfit(step, knobs);
     return reason ? reason

@@ -46,7 +46,7 @@ template <class Role> class Consumer {
 
     DEVICE void run() {
         while (!next_message().ends_stream) {
-            const RowTable &rows = shared.tables[table.slot];
+            const RowTable &rows = shared.tables.rows[table.slot];
             statistics.load(params, rows, strip_row());
             shared.row_ring.wait_until_full(row);
             for (bool accumulates = false; step(rows, accumulates); accumulates = true)
@@ -56,8 +56,7 @@ template <class Role> class Consumer {
                 write_gradient<OF_ROWS>(first_sums, params, rows, strip_row());
             if constexpr (Role::SECOND)
                 write_gradient<OF_V>(second_sums, params, rows, strip_row());
-            shared.table_ring.free[table.slot].arrive_as_warp();
-            table.advance();
+            shared.tables.release(table);
         }
     }
 
@@ -195,22 +194,10 @@ template <class Role> class Consumer {
     }
 };
 
-KERNEL(backward, 128 * (GROUPS + 1), GROUPS == 1 ? 2 : 1) {
-    extern __shared__ __align__(1024) char memory[];
-    Shared &shared = *(Shared *)memory;
-    if (threadIdx.x == 0) {
-        shared.row_ring.init(4, 4 * GROUPS);
-        shared.column_ring.init(4 * COLUMN_LOADS, 4 * GROUPS);
-        shared.table_ring.init(1, 4 * GROUPS);
-        fence_async_proxy();
-    }
-    __syncthreads();
-    if (warp_index() < 4) {
-        registers_shrink<LOADER_REGISTERS>();
-        Producer(params, shared).run();
-    } else {
-        registers_grow<CONSUMER_REGISTERS>();
-        with_role(warp_index() >= 4 + 4 * TEAM, [&](auto role) { Consumer<decltype(role)>(params, shared).run(); });
-        clear_padding(params, warp_index() - 4, 4 * GROUPS);
-    }
+DEVICE void consume(const lc_params &params, Shared &shared) {
+    with_role(warp_index() >= 4 + 4 * TEAM, [&](auto role) { Consumer<decltype(role)>(params, shared).run(); });
 }
+
+#include "templates/pass/hopper_block.cu"
+
+KERNEL(backward, 128 * (GROUPS + 1), GROUPS == 1 ? 2 : 1) { run_block(params); }

@@ -70,7 +70,7 @@ DEVICE void copy_float_or_zero(float *to, const float *from, bool valid) {
 
 DEVICE void gather_notes(ColumnNotes &notes, const lc_params &params, const RowTable &rows, const Visit &visit) {
     NO_UNROLL
-    for (int column = thread_index(); HAS_NOTES && column < KEYS; column += 32 * WALKERS) {
+    for (int column = walker_thread(); HAS_NOTES && column < KEYS; column += 32 * WALKERS) {
         const int token = token_of_column(params, rows, visit.tile, column);
         if constexpr (FUSED)
             notes.tokens[column] = token;

@@ -26,10 +26,9 @@ struct Barrier {
                          : "memory");
         __syncwarp();
     }
-    // The same, but the phase also stays open until the warp's gathered copies have landed.
-    DEVICE void arrive_as_warp_after_copies() {
+    // Keeps the phase open until this thread's gathered copies have landed. It comes before the warp's arrival.
+    DEVICE void include_copies() {
         asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(shared_address(this)) : "memory");
-        arrive_as_warp();
     }
     // Returns once the phase of this parity is complete. On a new barrier, parity 1 passes at once.
     DEVICE void wait(u32 parity) {

@@ -26,30 +26,33 @@ template <int PENDING> DEVICE void wait_for_copies() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-// Starts to copy row r from source_of(r), or zeros where that is null. The block's first WARPS warps call it. Each lane
-// finds one row's address, so a page table or a list costs one round trip, and then the lanes share the addresses.
+// Starts to copy row r from source_of(r), or zeros where that is null. Any one warp calls it, or the block's first
+// WARPS. Each lane finds one row's address, a round ahead, so a page table or a list costs one round trip. Then the
+// lanes share the addresses.
 template <class Layout, int WARPS, class Source> DEVICE void gather_rows(u32 to, Source source_of) {
-    constexpr int AT_ONCE = 32 / Layout::CHUNKS, STEP = AT_ONCE * WARPS;
-    static_assert(STEP % 8 == 0, "a thread keeps its place in the swizzle");
-    const int thread = thread_index(), lane = thread % 32, warp_row = thread / 32 * AT_ONCE;
+    constexpr int AT_ONCE = 32 / Layout::CHUNKS, STEP = AT_ONCE * WARPS, ROUND = 32 * WARPS;
+    static_assert(STEP % 4 == 0, "a thread has at most two places in the swizzle");
+    const int thread = thread_index(), lane = thread % 32, warp_row = WARPS == 1 ? 0 : thread / 32 * AT_ONCE;
     const int row = warp_row + lane / Layout::CHUNKS, chunk = lane % Layout::CHUNKS;
-    to += Layout::offset(row, chunk);
-    UNROLL
-    for (int first = 0; first < Layout::ROW_COUNT; first += 32 * WARPS) {
-        int my_row = first + lane / AT_ONCE * STEP + warp_row + lane % AT_ONCE;
-        u64 mine = my_row < Layout::ROW_COUNT ? (u64)source_of(my_row) : 0;
+    const u32 places[2] = {to + Layout::offset(row, chunk), to + Layout::offset(row + 4, chunk)};
+    u64 found = 0;
+    _Pragma("unroll (WARPS == 1 ? 1 : 8)") for (int first = -ROUND; first < Layout::ROW_COUNT; first += ROUND) {
+        const u64 mine = found;
+        const int my_row = first + ROUND + lane / AT_ONCE * STEP + warp_row + lane % AT_ONCE;
+        found = my_row < Layout::ROW_COUNT ? (u64)source_of(my_row) : 0;
         UNROLL
         for (int step = 0; step < Layout::CHUNKS; step++) {
-            int above = first + step * STEP;
-            if (above >= Layout::ROW_COUNT)
+            const int above = first + step * STEP;
+            if (first < 0 || (Layout::ROW_COUNT % ROUND && above >= Layout::ROW_COUNT))
                 break;
             const char *source = (const char *)__shfl_sync(ALL_LANES, mine, step * AT_ONCE + lane / Layout::CHUNKS);
-            if (above + STEP > Layout::ROW_COUNT && above + row >= Layout::ROW_COUNT)
+            if (Layout::ROW_COUNT % STEP && above + STEP > Layout::ROW_COUNT && above + row >= Layout::ROW_COUNT)
                 continue;
+            const u32 place = places[step * STEP / 4 % 2] + (first + step * STEP / 8 * 8) * Layout::SWIZZLE;
             UNROLL
             for (int slab = 0; slab < Layout::SLABS; slab++)
-                copy16_or_zero(to + slab * Layout::SLAB_BYTES + above * Layout::SWIZZLE,
-                               source + slab * Layout::SWIZZLE + chunk * 16, source != nullptr);
+                copy16_or_zero(place + slab * Layout::SLAB_BYTES, source + slab * Layout::SWIZZLE + chunk * 16,
+                               source != nullptr);
         }
     }
 }

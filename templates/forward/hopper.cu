@@ -17,7 +17,7 @@ typedef StripMask<KEYS / 2> Mask;
 struct Finished {
     Softmax softmax;
     Earlier earlier;
-    u32 slot;
+    u32 table, q; // its slots
 };
 
 class Consumer {
@@ -28,7 +28,7 @@ class Consumer {
     DEVICE void run() {
         if (group == GROUPS - 1)
             pass_turn();
-        while (next_message().event() != ENDS_STREAM) {
+        for (next_message(); message.event() != ENDS_STREAM;) {
             start_item();
             start_scores();
             const Mask mask = mask_of_tile();
@@ -46,6 +46,7 @@ class Consumer {
     const lc_params &params;
     Shared &shared;
     const int group;
+    Ring<TABLES> table;
     Ring<Q_STAGES> q;
     Ring<STAGES> k, v;
     Message message;
@@ -59,6 +60,8 @@ class Consumer {
 
     static DEVICE int strip_row() { return (threadIdx.x - 128) / 32 * 16; }
 
+    DEVICE const RowTable &rows() const { return shared.tables.rows[table.slot]; }
+
     DEVICE void run_until_drained() {
         for (;;) {
             bool accumulates = false;
@@ -66,11 +69,10 @@ class Consumer {
                 step(accumulates);
                 softmax.rescale(o);
             }
-            const Finished finished = {softmax, earlier, q.slot};
-            KeptRow(params, shared.rows[q.slot], strip_row()).result.prefetch(earlier);
-            q.advance();
-            if (Q_STAGES == 1 || message.event() == DRAINS) {
-                release_keys();
+            const Finished finished = {softmax, earlier, table.slot, q.slot};
+            KeptRow(params, rows(), strip_row()).result.prefetch(earlier);
+            table.advance(), q.advance();
+            if (Q_STAGES == 1 || message.event() == ENDS_STREAM) {
                 start_values(accumulates);
                 finish_values();
                 return finish_item(finished);
@@ -110,7 +112,7 @@ class Consumer {
     DEVICE void start_item() {
         shared.q_ring.wait_until_full(q);
         softmax.reset();
-        earlier = KeptRow(params, shared.rows[q.slot], strip_row()).earlier();
+        earlier = KeptRow(params, rows(), strip_row()).earlier();
         UNROLL
         for (int i = 0; XX & 4 && i < DIM / 16; i++) {
             const Fragment a = load_left<QueryTile>(shared_address(shared.q[q.slot]), strip_row(), i);
@@ -141,13 +143,13 @@ class Consumer {
         products_commit();
     }
 
-    DEVICE Mask mask_of_tile() const { return {params, shared.rows[q.slot], message.tile(), {strip_row(), 0}}; }
+    DEVICE Mask mask_of_tile() const { return {params, rows(), message.tile(), {strip_row(), 0}}; }
 
     DEVICE Weighing<KEYS / 2> finish_scores(const Mask &mask) {
         pin(s);
         release_keys();
-        values_gathered = message.gathered() & GATHERED_CACHE;
-        return {s, softmax, params, shared.rows[q.slot], message.tile(), {strip_row(), 0}, mask};
+        values_gathered = message.gathered();
+        return {s, softmax, params, rows(), message.tile(), {strip_row(), 0}, mask};
     }
 
     DEVICE void start_values(bool accumulates) {
@@ -173,9 +175,10 @@ class Consumer {
     DEVICE void finish_item(const Finished &item) {
         if (!(XX & 4))
             named_sync(GROUP_BARRIERS + group, 128); // the whole group's products have read the query tile
-        write_output(o, item.softmax, item.earlier, params, shared.rows[item.slot], strip_row(),
-                     shared_address(shared.q[item.slot]));
-        shared.q_ring.free[item.slot].arrive_as_warp();
+        write_output(o, item.softmax, item.earlier, params, shared.tables.rows[item.table], strip_row(),
+                     shared_address(shared.q[item.q]));
+        shared.q_ring.free[item.q].arrive_as_warp();
+        shared.tables.ring.free[item.table].arrive_as_warp();
     }
 
     // Warpgroups take turns at the tensor cores, so that one's softmax hides behind another's products.
@@ -189,22 +192,8 @@ class Consumer {
     }
 };
 
-KERNEL(attention, 128 * (GROUPS + 1), GROUPS == 1 ? 2 : 1) {
-    extern __shared__ __align__(1024) char memory[];
-    Shared &shared = *(Shared *)memory;
-    if (threadIdx.x == 0) {
-        shared.q_ring.init(4, 4 * GROUPS);
-        shared.k_ring.init(4, 4 * GROUPS);
-        shared.v_ring.init(4, 4 * GROUPS);
-        fence_async_proxy();
-    }
-    __syncthreads();
-    if (warp_index() < 4) {
-        registers_shrink<LOADER_REGISTERS>();
-        Producer(params, shared).run();
-    } else {
-        registers_grow<CONSUMER_REGISTERS>();
-        Consumer(params, shared).run();
-        clear_padding(params, warp_index() - 4, 4 * GROUPS);
-    }
-}
+DEVICE void consume(const lc_params &params, Shared &shared) { Consumer(params, shared).run(); }
+
+#include "templates/pass/hopper_block.cu"
+
+KERNEL(attention, 128 * (GROUPS + 1), GROUPS == 1 ? 2 : 1) { run_block(params); }

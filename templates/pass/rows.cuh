@@ -20,7 +20,10 @@ struct Hull {
     DEVICE int high(int value) const { return bounds[value].y; }
 };
 
-// The block's first WALKERS warps fill this in. Each keeps its own copy of the hull, which saves a barrier.
+// WALKERS warps walk, fill row tables and gather together: one on its own, or else the block's first.
+DEVICE u32 walker_thread() { return WALKERS == 1 ? lane_index() : thread_index(); }
+
+// The walkers fill this in. Each keeps its own copy of the hull, which saves a barrier.
 struct RowTable {
     Item item;
     Hull hulls[WALKERS];
@@ -30,7 +33,7 @@ struct RowTable {
     // `next` is the item, which need not have reached this table yet.
     DEVICE void fill(const lc_params &params, const Item &next) {
         NO_UNROLL
-        for (int row = thread_index(); row < ROWS; row += 32 * WALKERS) {
+        for (int row = walker_thread(); row < ROWS; row += 32 * WALKERS) {
             int token = tokens[row] = token_of_row(params, next, row);
             if (token != NO_ROW)
                 row_values(context_of(params, next, row), token, values[row]);
@@ -50,10 +53,10 @@ struct RowTable {
             }
             int2 bounds = {__reduce_min_sync(ALL_LANES, low), __reduce_max_sync(ALL_LANES, high)};
             if (lane_index() == 0)
-                hulls[threadIdx.x / 32].bounds[value] = bounds;
+                hulls[WALKERS == 1 ? 0 : threadIdx.x / 32].bounds[value] = bounds;
         }
         __syncwarp();
     }
 
-    DEVICE const Hull &hull() const { return hulls[threadIdx.x / 32]; }
+    DEVICE const Hull &hull() const { return hulls[WALKERS == 1 ? 0 : threadIdx.x / 32]; }
 };
