@@ -26,20 +26,22 @@ template <int PENDING> DEVICE void wait_for_copies() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-// Starts to copy row r from source_of(r), or zeros where that is null. Any one warp calls it, or the block's first
-// WARPS. Each lane finds one row's address, a round ahead, so a page table or a list costs one round trip. Then the
-// lanes share the addresses.
+// Starts to copy row r from source_of(r), or zeros where that is null. Any one warp calls it, or the first WARPS of the
+// block. Each lane finds one row's address, so a page table or a list costs one round trip, and then the lanes share
+// the addresses. A lone warp has many rounds, and finds them a round ahead.
 template <class Layout, int WARPS, class Source> DEVICE void gather_rows(u32 to, Source source_of) {
     constexpr int AT_ONCE = 32 / Layout::CHUNKS, STEP = AT_ONCE * WARPS, ROUND = 32 * WARPS;
     static_assert(STEP % 4 == 0, "a thread has at most two places in the swizzle");
     const int thread = thread_index(), lane = thread % 32, warp_row = WARPS == 1 ? 0 : thread / 32 * AT_ONCE;
     const int row = warp_row + lane / Layout::CHUNKS, chunk = lane % Layout::CHUNKS;
     const u32 places[2] = {to + Layout::offset(row, chunk), to + Layout::offset(row + 4, chunk)};
+    constexpr int AHEAD = WARPS == 1 ? ROUND : 0;
     u64 found = 0;
-    _Pragma("unroll (WARPS == 1 ? 1 : 8)") for (int first = -ROUND; first < Layout::ROW_COUNT; first += ROUND) {
-        const u64 mine = found;
-        const int my_row = first + ROUND + lane / AT_ONCE * STEP + warp_row + lane % AT_ONCE;
+    _Pragma("unroll (WARPS == 1 ? 1 : 8)") for (int first = -AHEAD; first < Layout::ROW_COUNT; first += ROUND) {
+        const u64 earlier = found;
+        const int my_row = first + AHEAD + lane / AT_ONCE * STEP + warp_row + lane % AT_ONCE;
         found = my_row < Layout::ROW_COUNT ? (u64)source_of(my_row) : 0;
+        const u64 mine = AHEAD ? earlier : found;
         UNROLL
         for (int step = 0; step < Layout::CHUNKS; step++) {
             const int above = first + step * STEP;
