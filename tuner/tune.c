@@ -7,44 +7,11 @@
 
 #include "common/error.h"
 #include "tuner/race.h"
+#include "tuner/settings.h"
 
 enum { MOST_LOWERINGS = 3 };
 
 static const double PROMISING_RATIO = 2; /* of a lowering's estimate to the best */
-
-static bool brings_new_value(const lc_knobs *picked, const lc_knobs *knobs) {
-    for (int knob = 0; knob < LC_KNOB_COUNT; knob++) {
-        int i = 0;
-        while (i < arrlen(picked) && picked[i].values[knob] != knobs->values[knob])
-            i++;
-        if (i == arrlen(picked))
-            return true;
-    }
-    return false;
-}
-
-static bool is_picked(const lc_knobs *picked, const lc_knobs *knobs) {
-    for (int i = 0; i < arrlen(picked); i++) {
-        if (!memcmp(&picked[i], knobs, sizeof *knobs))
-            return true;
-    }
-    return false;
-}
-
-/* Half by rank. Then the best with each knob value that is still untried, in case the cost model is wrong about that
- * knob. Then by rank again. Returns an stb_ds array that starts with `current`. */
-static lc_knobs *pick_candidates(const lc_candidate *ranked, lc_knobs current, int wanted) {
-    lc_knobs *picked = NULL;
-    arrput(picked, current);
-    for (int sweep = 0; sweep < 3; sweep++) {
-        int limit = sweep == 0 ? (wanted + 1) / 2 : wanted;
-        for (int i = 0; i < arrlen(ranked) && arrlen(picked) < limit; i++) {
-            if (sweep == 1 ? brings_new_value(picked, &ranked[i].knobs) : !is_picked(picked, &ranked[i].knobs))
-                arrput(picked, ranked[i].knobs);
-        }
-    }
-    return picked;
-}
 
 /* The state of one lowering's search. */
 typedef struct {
@@ -52,6 +19,7 @@ typedef struct {
     lc_variant best;
     double best_us;               /* infinite until a variant passes */
     int tolerated[LC_MAX_PASSES]; /* the default's flaws: no candidate that ranks near it does better */
+    int allowance;                /* trials left to the pass at hand */
 } search;
 
 static lacuna_status try_builds(lc_race *race, search *state, lc_build *builds, int count, lacuna_error *err) {
@@ -68,21 +36,46 @@ static lacuna_status try_builds(lc_race *race, search *state, lc_build *builds, 
     return LACUNA_OK;
 }
 
-static lacuna_status tune_pass(lc_race *race, search *state, int pass, int wanted, lacuna_error *err) {
-    lc_knobs *picked = pick_candidates(state->choices->candidates[pass], state->best.passes[pass], wanted);
-    int count = arrlen(picked) > 1 ? (int)arrlen(picked) - 1 : 0; /* The first has had its trial. */
-    lc_build *builds = calloc(count + 1, sizeof *builds);
-    lacuna_status status = builds ? LACUNA_OK : lc_no_memory(err);
-    for (int i = 0; status == LACUNA_OK && i < count; i++) {
+/* Tries a pass's settings from number `first` on, less those that do not fit, while its allowance lasts. */
+static lacuna_status try_settings(lc_race *race, search *state, int pass, const lc_knobs *settings, int first,
+                                  lacuna_error *err) {
+    lc_build *builds = NULL;
+    lacuna_status status = LACUNA_OK;
+    for (int i = first; status == LACUNA_OK && i < arrlen(settings) && arrlen(builds) < state->allowance; i++) {
         lc_variant variant = state->best;
-        variant.passes[pass] = picked[i + 1];
-        status = lc_build_generate(&race->task, &variant, &builds[i], err);
+        lc_build build;
+        variant.passes[pass] = settings[i];
+        if ((status = lc_build_generate(&race->task, &variant, &build, err)) == LACUNA_OK)
+            arrput(builds, build);
+        status = status == LACUNA_INVALID ? LACUNA_OK : status;
     }
-    if (status == LACUNA_OK)
-        status = try_builds(race, state, builds, count, err);
-    for (int i = 0; builds && i < count; i++)
+    state->allowance -= (int)arrlen(builds);
+    if (status == LACUNA_OK && builds)
+        status = try_builds(race, state, builds, (int)arrlen(builds), err);
+    for (int i = 0; i < arrlen(builds); i++)
         lc_build_free(&builds[i]);
-    free(builds);
+    arrfree(builds);
+    return status;
+}
+
+/* Half of the allowance goes by the cost model's ranking. Then the search climbs from the leader, one knob at a time,
+ * and what that leaves goes by the ranking again. */
+static lacuna_status tune_pass(lc_race *race, search *state, int pass, int wanted, lacuna_error *err) {
+    const lc_candidate *ranked = state->choices->candidates[pass];
+    lc_knobs *picked = NULL;
+    arrput(picked, state->best.passes[pass]); /* It has had its trial. */
+    state->allowance = wanted - 1;
+    lacuna_status status = LACUNA_OK;
+    for (int round = 0; status == LACUNA_OK && state->allowance > 0; round++) {
+        int known = (int)arrlen(picked);
+        if (round > 0)
+            lc_pick_neighbours(ranked, state->best.passes[pass], &picked);
+        if (arrlen(picked) == known)
+            lc_pick_by_rank(ranked, round == 0 ? wanted / 2 + 1 : known + state->allowance, &picked);
+        if (arrlen(picked) == known)
+            break;
+        status = try_settings(race, state, pass, picked, known, err);
+    }
     arrfree(picked);
     return status;
 }

@@ -48,6 +48,8 @@ struct lc_model {
     bool transposed;                          /* the keys are the rows */
     bool fused;                               /* a backward kernel that also adds up its columns' gradients */
     const lc_knob_id *knobs[LC_PORTABLE + 1]; /* those beside the tile's shape, up to LC_KNOB_COUNT */
+    /* Knobs of 0 or 1 whose effect the cost model cannot predict. They stay 0 unless a timing favours them. */
+    const lc_knob_id *switches[LC_PORTABLE + 1];
     const char *(*fit[LC_PORTABLE + 1])(const lc_step *, const lc_knobs *, const lc_pass_facts *, lc_resources *);
     lc_work (*work)(const lc_step *, const lc_knobs *);
 };

@@ -120,6 +120,23 @@ static void rescale_estimates(const lc_step *step, const stand_in *small, lc_can
         candidates[i].estimate_us *= factor;
 }
 
+/* Puts last, for each switch of a template, the best setting that has room for it. */
+static void add_switches(const lc_step *step, int template, lc_candidate **candidates) {
+    for (const lc_knob_id *knob = step->model->switches[template]; *knob != LC_KNOB_COUNT; knob++) {
+        for (int i = 0; i < arrlen(*candidates); i++) {
+            lc_candidate switched = {(*candidates)[i].knobs, arrlast(*candidates).estimate_us};
+            lc_pass_facts facts;
+            lc_resources resources;
+            switched.knobs.values[*knob] = 1;
+            if (KNOB_OF(&switched, TEMPLATE) == template && !lc_why_shape_unfit(step, &switched.knobs, &facts) &&
+                !lc_why_unfit(step, &switched.knobs, &facts, &resources)) {
+                arrput(*candidates, switched);
+                break;
+            }
+        }
+    }
+}
+
 static lacuna_status list_step(const lc_step *step, lc_candidate **out, lacuna_error *err) {
     stand_in small = {affordable_problem(&step->job)};
     lacuna_problem sampled = small.problem;
@@ -131,6 +148,8 @@ static lacuna_status list_step(const lc_step *step, lc_candidate **out, lacuna_e
     lc_keep_best_candidates(out, KEPT_FOR_A_PASS);
     if (*out)
         rescale_estimates(step, &small, *out);
+    add_switches(step, LC_HOPPER, out);
+    add_switches(step, LC_PORTABLE, out);
     lc_sample_inputs_free(small.inputs);
     return status;
 }

@@ -78,8 +78,9 @@ lc_warp_shares lc_share_tile(const lc_knobs *knobs) {
 }
 
 const char *lc_fit_portable_block(const lc_step *step, const lc_knobs *knobs, int registers, lc_resources *r) {
-    if (!KNOB(WARPS) || KNOB(Q_STAGES) || KNOB(TMA) || KNOB(TURNS) || KNOB(LOADER_REGISTERS))
-        return "the portable template needs warps, and takes no q_stages, tma, turns or loader_registers";
+    if (!KNOB(WARPS) || KNOB(Q_STAGES) || KNOB(TMA) || KNOB(TURNS) || KNOB(LOADER_REGISTERS) || KNOB(FIXED_ORDER) ||
+        KNOB(HELD_QUERIES))
+        return "the portable template needs warps, and takes none of the Hopper template's own knobs";
     if (!lc_share_tile(knobs).strips)
         return "each warp takes keys by 16, and at most 32 rows";
     r->threads = 32 * KNOB(WARPS);

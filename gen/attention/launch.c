@@ -26,7 +26,7 @@ lc_schedule_regions lc_add_schedule_regions(const lc_kernel *kernels, int count,
     int counter_bytes = 0, partial_bytes = 0;
     for (const lc_kernel *k = kernels; k < kernels + count; k++) {
         int rows = lc_shape_of(&k->knobs).tokens * KNOB_OF(k, PACK);
-        counter_bytes = lc_is_hopper(k) && !(KNOB_OF(k, X) & 1) ? 4 * count : counter_bytes;
+        counter_bytes = lc_is_hopper(k) && !KNOB_OF(k, FIXED_ORDER) ? 4 * count : counter_bytes;
         partial_bytes = MAX(partial_bytes, KNOB_OF(k, SPLIT) * roundup(rows * row_bytes, 16));
     }
     int counters = lc_add_region(manifest, (lc_formula){{{counter_bytes}}}, true);

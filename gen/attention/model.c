@@ -15,7 +15,9 @@ static const char *fit_hopper(const lc_step *step, const lc_knobs *knobs, const 
     r->shared_bytes = KNOB(Q_STAGES) * (KNOB(ROWS) * problem->dim * 2 + 16) +
                       r->tables * (lc_row_table_bytes(knobs, facts) + 16) +
                       KNOB(STAGES) * (KNOB(KEYS) * column_bytes(problem) + 48) + 16;
-    return lc_fit_hopper_block(step, knobs, problem->value_dim / 2 + KNOB(KEYS) * 3 / 4, problem->value_dim, r);
+    return lc_fit_hopper_block(step, knobs,
+                               problem->value_dim / 2 + KNOB(KEYS) * 3 / 4 + KNOB(HELD_QUERIES) * problem->dim / 4,
+                               problem->value_dim, r);
 }
 
 static const char *fit_portable(const lc_step *step, const lc_knobs *knobs, const lc_pass_facts *facts,
@@ -46,6 +48,11 @@ static const lc_knob_id hopper_knobs[] = {
 static const lc_knob_id portable_knobs[] = {LC_KNOB_WARPS,       LC_KNOB_STAGES,     LC_KNOB_SPLIT,
                                             LC_KNOB_SKIP_MASKED, LC_KNOB_NEAR_HEADS, LC_KNOB_COUNT};
 
+static const lc_knob_id hopper_switches[] = {LC_KNOB_FIXED_ORDER, LC_KNOB_POLYNOMIAL, LC_KNOB_HELD_QUERIES,
+                                             LC_KNOB_COUNT};
+static const lc_knob_id portable_switches[] = {LC_KNOB_POLYNOMIAL, LC_KNOB_COUNT};
+
 const lc_model lc_forward_model = {.knobs = {[LC_HOPPER] = hopper_knobs, [LC_PORTABLE] = portable_knobs},
+                                   .switches = {[LC_HOPPER] = hopper_switches, [LC_PORTABLE] = portable_switches},
                                    .fit = {[LC_HOPPER] = fit_hopper, [LC_PORTABLE] = fit_portable},
                                    .work = work};

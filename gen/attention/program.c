@@ -34,7 +34,7 @@ static void add_kernel(const lc_kernel *k, const regions *r, lc_program *program
     lc_emit_constant(unit.out, "RUNNING_OUT_REGION", r->running_out);
     if (lc_is_hopper(k)) {
         lc_emit_product(unit.out, job->problem.dtype,
-                        (lc_product){"multiply_scores", KNOB_OF(k, KEYS), .a_in_registers = KNOB_OF(k, X) & 4});
+                        (lc_product){"multiply_scores", KNOB_OF(k, KEYS), .a_in_registers = KNOB_OF(k, HELD_QUERIES)});
         lc_emit_product(
             unit.out, job->problem.dtype,
             (lc_product){"multiply_values", job->problem.value_dim, .a_in_registers = true, .b_transposed = true});

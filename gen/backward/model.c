@@ -45,8 +45,8 @@ static int strip_registers(const lc_step *step, const lc_knobs *knobs, int keys)
 
 static const char *why_knobs_unfit(const lc_step *step, const lc_knobs *knobs) {
     const lacuna_problem *problem = &step->job.problem;
-    if (KNOB(TURNS) || KNOB(SKIP_MASKED))
-        return "the backward kernels take no turns or skip_masked";
+    if (KNOB(TURNS) || KNOB(SKIP_MASKED) || KNOB(POLYNOMIAL) || KNOB(HELD_QUERIES))
+        return "the backward kernels take no turns, skip_masked, polynomial or held_queries";
     if (KNOB(HEAD_LOOP) && (problem->heads == problem->kv_heads || lc_uses(step->job.pattern->mask, LC_HEAD)))
         return "head_loop needs a group of heads that share their mask";
     return NULL;
@@ -115,9 +115,12 @@ static const lc_knob_id hopper_knobs[] = {LC_KNOB_STAGES, LC_KNOB_Q_STAGES,     
 static const lc_knob_id portable_knobs[] = {LC_KNOB_WARPS, LC_KNOB_STAGES,     LC_KNOB_SPLIT, LC_KNOB_HEAD_LOOP,
                                             LC_KNOB_ROLES, LC_KNOB_NEAR_HEADS, LC_KNOB_COUNT};
 
+static const lc_knob_id hopper_switches[] = {LC_KNOB_FIXED_ORDER, LC_KNOB_COUNT}, portable_switches[] = {LC_KNOB_COUNT};
+
 #define MODEL(transposed, fused)                                                                                       \
     {                                                                                                                  \
         transposed, fused, {[LC_HOPPER] = hopper_knobs, [LC_PORTABLE] = portable_knobs},                               \
+            {[LC_HOPPER] = hopper_switches, [LC_PORTABLE] = portable_switches},                                        \
             {[LC_HOPPER] = fit_hopper, [LC_PORTABLE] = fit_portable}, work                                             \
     }
 

@@ -25,14 +25,16 @@ const lc_knob lc_knob_table[LC_KNOB_COUNT] = {
     [LC_KNOB_WARP_SLICE] = {"warp_slice", CHOICES(4, 8, 16, 32)},
     [LC_KNOB_HEAD_LOOP] = {"head_loop", CHOICES(0, 1)},
     [LC_KNOB_ROLES] = {"roles", CHOICES(0, 1)},
-    [LC_KNOB_X] = {"xx", CHOICES(0)},
+    [LC_KNOB_FIXED_ORDER] = {"fixed_order", CHOICES(0, 1)},
+    [LC_KNOB_POLYNOMIAL] = {"polynomial", CHOICES(0, 1)},
+    [LC_KNOB_HELD_QUERIES] = {"held_queries", CHOICES(0, 1)},
 };
 
 bool lc_knob_allows(lc_knob_id knob, int value) {
     for (int i = 0; i < lc_knob_table[knob].choice_count; i++)
         if (lc_knob_table[knob].choices[i] == value)
             return true;
-    return value == 0 || knob == LC_KNOB_X;
+    return value == 0;
 }
 
 bool lc_knob_combination(const lc_knob_id *list, int number, lc_knobs *knobs) {

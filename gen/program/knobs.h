@@ -24,7 +24,9 @@ typedef enum {
     LC_KNOB_WARP_SLICE,       /* value channels of a linear layer in one warp */
     LC_KNOB_HEAD_LOOP,        /* 1 to let one tile of keys take its group's query heads in turn */
     LC_KNOB_ROLES,            /* 1 to give the gradients of k and of v warps of their own */
-    LC_KNOB_X,
+    LC_KNOB_FIXED_ORDER,      /* 1 to deal out the items in turn, with no counter to clear */
+    LC_KNOB_POLYNOMIAL,       /* 1 to take a quarter of the exponentials by a polynomial */
+    LC_KNOB_HELD_QUERIES,     /* 1 to keep an item's queries in registers */
     LC_KNOB_COUNT
 } lc_knob_id;
 

@@ -53,7 +53,7 @@ class Consumer {
     bool values_gathered;
     float s[KEYS / 2];
     u32 weights[KEYS / 4];
-    u32 query_pairs[DIM / 4];
+    u32 held[DIM / 4]; // the queries, with HELD_QUERIES
     Accumulator o;
     Softmax softmax;
     Earlier earlier;
@@ -114,17 +114,17 @@ class Consumer {
         softmax.reset();
         earlier = KeptRow(params, rows(), strip_row()).earlier();
         UNROLL
-        for (int i = 0; XX & 4 && i < DIM / 16; i++) {
+        for (int i = 0; HELD_QUERIES && i < DIM / 16; i++) {
             const Fragment a = load_left<QueryTile>(shared_address(shared.q[q.slot]), strip_row(), i);
             UNROLL
             for (int j = 0; j < 4; j++)
-                query_pairs[4 * i + j] = a.r[j];
+                held[4 * i + j] = a.r[j];
         }
     }
 
-    template <class Q> DEVICE auto left_of(const Q &queries, int i) const {
-        if constexpr (XX & 4)
-            return query_pairs + 4 * i;
+    DEVICE auto query_step(const Operand<QueryTile, false> &queries, int i) const {
+        if constexpr (HELD_QUERIES)
+            return held + 4 * i;
         else
             return queries.step(i);
     }
@@ -134,12 +134,12 @@ class Consumer {
             fence_async_proxy();
         const Operand<QueryTile, false> queries(shared_address(shared.q[q.slot]) + group * 64 * QueryTile::SWIZZLE);
         const Operand<KeyTile, false> keys(shared_address(shared.k[k.slot]));
-        if (XX & 4)
-            pin(query_pairs);
+        if (HELD_QUERIES)
+            pin(held);
         products_begin();
         UNROLL
         for (int i = 0; i < DIM / 16; i++)
-            multiply_scores(s, left_of(queries, i), keys.step(i), i > 0);
+            multiply_scores(s, query_step(queries, i), keys.step(i), i > 0);
         products_commit();
     }
 
@@ -173,7 +173,7 @@ class Consumer {
     }
 
     DEVICE void finish_item(const Finished &item) {
-        if (!(XX & 4))
+        if (!HELD_QUERIES)
             named_sync(GROUP_BARRIERS + group, 128); // the whole group's products have read the query tile
         write_output(o, item.softmax, item.earlier, params, shared.tables.rows[item.table], strip_row(),
                      shared_address(shared.q[item.q]));

@@ -17,8 +17,8 @@ struct Tables {
         at.advance();
     }
 
-    // Each block starts with the item of its own index, and a counter deals out the others. An item with no splits ends
-    // the block's stream.
+    // Each block starts with the item of its own index, and a counter or FIXED_ORDER deals out the others. An item with
+    // no splits ends the block's stream.
     DEVICE void plan(const lc_params &params) {
         // Short items cannot wait for the counter. Long ones are claimed late, which evens out the blocks' work.
         constexpr bool CLAIMS_EARLY = Q_STAGES > 2;
@@ -26,7 +26,7 @@ struct Tables {
         Ring<TABLES> at;
         ring.wait_until_free(at);
         for (u32 index = blockIdx.x; schedule.seek(params, index);) {
-            const u32 early = CLAIMS_EARLY && !(XX & 1) ? claim(params) : 0;
+            const u32 early = CLAIMS_EARLY && !FIXED_ORDER ? claim(params) : 0;
             RowTable &table = rows[at.slot];
             if (lane_index() == 0)
                 schedule.describe(params, index, table.item);
@@ -40,7 +40,7 @@ struct Tables {
                 at.advance();
             }
             ring.wait_until_free(at);
-            index = gridDim.x + (XX & 1 ? index : __shfl_sync(ALL_LANES, CLAIMS_EARLY ? early : claim(params), 0));
+            index = gridDim.x + (FIXED_ORDER ? index : __shfl_sync(ALL_LANES, CLAIMS_EARLY ? early : claim(params), 0));
         }
         if (lane_index() == 0)
             rows[at.slot].item.splits = 0;

@@ -23,12 +23,14 @@ struct Strip {
     int row, column;
 };
 
+// Within 7.5e-5, for x below 128, on the units that the exponentials leave idle. Adding ROUNDER leaves the nearest
+// whole number in the low bits, as a biased exponent, and a cubic gives the rest.
 DEVICE float polynomial_exp2(float x) {
-    constexpr float ROUNDER = 12582912.0f + 127;
-    x = fmaxf(x, -127);
-    const float whole = x + ROUNDER, f = x - (whole - ROUNDER);
-    return fmaf(fmaf(fmaf(0.05517167f, f, 0.24261113f), f, 0.69326097f), f, 0.99992806f) *
-           __uint_as_float(__float_as_uint(whole) << 23);
+    constexpr float ROUNDER = 0x1.8p23f + 127;
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(-127.0f));
+    const float whole = x + ROUNDER, rest = x - (whole - ROUNDER);
+    const float cubic = fmaf(fmaf(fmaf(0.05517167f, rest, 0.24261113f), rest, 0.69326097f), rest, 0.99992806f);
+    return cubic * __uint_as_float(__float_as_uint(whole) << 23);
 }
 
 struct Softmax {
@@ -59,7 +61,7 @@ struct Softmax {
     DEVICE float weight_of(float score, int i, float scale) {
         const int half = half_of(i);
         const float power = fmaf(score, scale, -peak[half]);
-        const float weight = XX & 2 && i % 16 % 5 == 0 ? polynomial_exp2(power) : fast_exp2(power);
+        const float weight = POLYNOMIAL && i % 16 % 5 == 0 ? polynomial_exp2(power) : fast_exp2(power);
         sum[half] += weight;
         return weight;
     }

@@ -60,6 +60,7 @@ static lc_knobs random_knobs(const lc_step *step, uint64_t *seed) {
         draw_knobs((lc_knob_id[]){LC_KNOB_TEMPLATE, LC_KNOB_ROWS, LC_KNOB_KEYS, LC_KNOB_PACK, LC_KNOB_COUNT}, seed,
                    &knobs);
         draw_knobs(step->model->knobs[knobs.values[LC_KNOB_TEMPLATE]], seed, &knobs);
+        draw_knobs(step->model->switches[knobs.values[LC_KNOB_TEMPLATE]], seed, &knobs);
         knobs.values[LC_KNOB_SPLIT] *= draw(seed, 2);
         lc_pass_facts facts;
         lc_resources resources;

@@ -1,10 +1,12 @@
 /* The tuner: faulty variants, the race, and being stopped, killed or doubled. */
 #include <signal.h>
+#include <stb_ds.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/tuner/fake.h"
+#include "tuner/settings.h"
 
 TestSuite(tune, .init = fake_begin, .fini = fake_end);
 
@@ -84,6 +86,25 @@ Test(tune, a_narrower_search_keeps_the_earlier_winner) {
     cr_assert_eq(fake_tune(), SOUND_B);
     fake.candidates[1] = 0;
     cr_assert_eq(fake_tune(), SOUND_B);
+}
+
+Test(tune, neighbours_take_the_next_values_of_the_leaders_template) {
+    const lc_knobs leader = {{[LC_KNOB_TEMPLATE] = LC_HOPPER, [LC_KNOB_KEYS] = 96, [LC_KNOB_STAGES] = 2}};
+    const lc_knobs settings[] = {{{[LC_KNOB_TEMPLATE] = LC_HOPPER, [LC_KNOB_KEYS] = 160, [LC_KNOB_STAGES] = 3}},
+                                 {{[LC_KNOB_TEMPLATE] = LC_HOPPER, [LC_KNOB_KEYS] = 128, [LC_KNOB_STAGES] = 2}},
+                                 {{[LC_KNOB_TEMPLATE] = LC_PORTABLE, [LC_KNOB_KEYS] = 112, [LC_KNOB_WARPS] = 4}},
+                                 {{[LC_KNOB_TEMPLATE] = LC_HOPPER, [LC_KNOB_KEYS] = 64, [LC_KNOB_STAGES] = 2}}};
+    lc_candidate *ranked = NULL;
+    for (int i = 0; i < 4; i++)
+        arrput(ranked, ((lc_candidate){settings[i]}));
+    lc_knobs *picked = NULL, expected[] = {leader, leader, settings[1], settings[3]};
+    expected[1].values[LC_KNOB_STAGES] = 3;
+    arrput(picked, leader);
+    lc_pick_neighbours(ranked, leader, &picked);
+    cr_assert_eq(arrlen(picked), 4);
+    cr_assert_arr_eq(picked, expected, sizeof expected);
+    arrfree(picked);
+    arrfree(ranked);
 }
 
 static bool stop_after_one_trial(const lacuna_progress *progress, void *signal_number) {
