@@ -76,7 +76,7 @@ static lc_census census_of(const lc_step *step, const lc_knobs *knobs, const sta
     double rows = step->model->transposed ? (double)step->job.problem.k_len / small->problem.k_len : queries;
     census.items *= rows, census.live_items *= rows, census.longest_item_tiles *= queries / rows;
     census.tiles *= queries, census.masked_tiles *= queries;
-    census.loaded_keys *= queries, census.tested_elements *= queries;
+    census.loaded_keys *= queries, census.tested_elements *= queries, census.halvings *= queries;
     return census;
 }
 

@@ -10,6 +10,7 @@ static const double LOADED_LATENCY_US = 1.6;
 static const double SOFTMAX_FLOPS = 210;  /* what one score's softmax costs beside the products, on Hopper */
 static const double TILE_KEYS = 20;       /* a tile's fixed cost, in keys */
 static const double TEST_FLOPS = 400;     /* one atom on one element */
+static const double HALVING_US = 0.05;    /* a fifth of a round in which a warp classes 32 runs of tiles */
 static const double ATOMIC_FLOPS = 40;    /* what sending one byte of atomic sums keeps from the tensor cores */
 static const double L2_TO_MEMORY = 1.4;   /* the ratio of their bandwidths on an H200, where it is least */
 static const double ATOMIC_TO_READ = 1.8; /* what adding a byte costs L2, beside reading one */
@@ -75,7 +76,8 @@ double lc_estimate_us(const lc_step *step, const lc_knobs *knobs, const lc_pass_
     /* With too few query buffers the next item's queries arrive late, unless another block fills the gap. */
     bool waits = KNOB(Q_STAGES) <= 1 || (KNOB(Q_STAGES) == 2 && tiles_in_item < 2.5);
     item_us += waits ? 2 * LC_MEMORY_LATENCY_US / (resources->blocks_per_sm * resources->blocks_per_sm) : 0;
-    double busy_us = tile_flops / per_us + items * item_us + (census->items - whole_items) * 0.5;
+    double busy_us = tile_flops / per_us + items * item_us + (census->items - whole_items) * 0.5 +
+                     census->halvings * HALVING_US / resources->blocks_per_sm;
 
     /* Memory. Each key comes from memory once, and from L2 for every tile that holds it. */
     double loaded = census->loaded_keys * work.column_bytes, added = census->loaded_keys * work.added_bytes;

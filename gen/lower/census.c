@@ -79,6 +79,7 @@ static void count_run(walker *w, const grid *g, int64_t index, int64_t run, doub
     lc_class found = run == 1 || g->axes == 1 ? class_of(w, g, index, run, &positions) : LC_MASKED;
     bool undecidable = g->axes == 1 && lc_is(part->may, true) && lc_is(part->must, false);
     bool splits = found == LC_MASKED && run > 1 && !undecidable;
+    census->halvings += splits && !lc_is(part->may, true) ? weight : 0;
     if (--w->runs_left < 0 && splits && run > SAMPLED_TILES) {
         for (int i = 0; i < SAMPLED_TILES; i++)
             count_run(w, g, index + lc_random_hash(index, i) % run, 1, (double)run / SAMPLED_TILES, census);
@@ -124,6 +125,7 @@ static void count_item(walker *w, int64_t item, int64_t tiles, double weight, lc
     census->masked_tiles += one.masked_tiles * weight;
     census->loaded_keys += one.loaded_keys * weight;
     census->tested_elements += one.tested_elements * weight;
+    census->halvings += one.halvings * weight;
     census->longest_item_tiles = fmax(census->longest_item_tiles, one.tiles);
 }
 

@@ -56,6 +56,7 @@ typedef struct {
     double longest_item_tiles;
     double loaded_keys;     /* summed over the tiles: positions inside the item's range */
     double tested_elements; /* summed over the masked tiles: atoms evaluated element by element */
+    double halvings;        /* of runs of tiles, to find where a predicate beyond the ranges holds */
     double distinct_rows;   /* the rows that a census of every item visits */
 } lc_census;
 
