@@ -19,18 +19,21 @@ typedef int64_t i64;
 #define NO_UNROLL _Pragma("unroll 1")
 #define MINUS_INFINITY __uint_as_float(0xff800000u)
 
-// From sm_90 on, a run's launches start while the one before still works, and wait here for its results.
+// From sm_90 on, a run's launches start while the one before still works, and wait here for its results. Only then may
+// the next start, so all but the last launch before it are over.
 DEVICE void follow_earlier_launch() {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 
-// Starts the definition of a kernel, whose body gets `params`.
+// Both start the definition of a kernel, whose body gets `params`. Each thread of an early one must itself call
+// follow_earlier_launch().
+#define EARLY_KERNEL(name, threads, blocks_per_sm)                                                                     \
+    extern "C" __global__ void __launch_bounds__(threads, blocks_per_sm) name(const __grid_constant__ lc_params params)
 #define KERNEL(name, threads, blocks_per_sm)                                                                           \
     DEVICE void name##_body(const lc_params &params);                                                                  \
-    extern "C" __global__ void __launch_bounds__(threads, blocks_per_sm)                                               \
-        name(const __grid_constant__ lc_params params) {                                                               \
+    EARLY_KERNEL(name, threads, blocks_per_sm) {                                                                       \
         follow_earlier_launch();                                                                                       \
         name##_body(params);                                                                                           \
     }                                                                                                                  \
