@@ -31,8 +31,10 @@ static double rate(const lc_step *step, const lc_knobs *knobs, const lc_pass_fac
         /* More warpgroups hide more of the softmax, and a narrow wgmma waits for its operands. */
         static const double by_groups[] = {0, 0.6, 1, 1.04, 1.04};
         double narrow = KNOB(KEYS) <= 64 ? 0.95 : 1, short_tile = KNOB(ROWS) == 64 ? 0.92 : 1;
-        return peak * by_groups[(r->threads / 128 - 1) * r->blocks_per_sm] * narrow * short_tile *
-               (gathers(step, knobs, facts) ? 0.9 : 1);
+        /* From a head size of 128 on, two hide all of it, and a third only narrows the tile. */
+        int groups = (r->threads / 128 - 1) * r->blocks_per_sm;
+        groups = groups > 2 && step->job.problem.dim >= 128 ? 2 : groups;
+        return peak * by_groups[groups] * narrow * short_tile * (gathers(step, knobs, facts) ? 0.9 : 1);
     }
     /* mma.sync reaches a part of the newer tensor cores' rate, and reads its operands again for each warp. */
     double reach = target->arch == 90 ? 0.6 : target->arch / 10 == 10 ? 0.3 : 1;
