@@ -78,6 +78,9 @@ double lc_estimate_us(const lc_step *step, const lc_knobs *knobs, const lc_pass_
     /* With too few query buffers the next item's queries arrive late, unless another block fills the gap. */
     bool waits = KNOB(Q_STAGES) <= 1 || (KNOB(Q_STAGES) == 2 && tiles_in_item < 2.5);
     item_us += waits ? 2 * LC_MEMORY_LATENCY_US / (resources->blocks_per_sm * resources->blocks_per_sm) : 0;
+    /* With one buffer the forward kernel also drains its pipeline, for about half a tile. */
+    bool drains = hopper && KNOB(Q_STAGES) == 1 && step->model == &lc_forward_model;
+    item_us += drains ? tile_flops / fmax(tiles, 1) / per_us / 2 : 0;
     double busy_us = tile_flops / per_us + items * item_us + (census->items - whole_items) * 0.5 +
                      census->halvings * HALVING_US / resources->blocks_per_sm;
 
