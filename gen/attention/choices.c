@@ -141,7 +141,7 @@ static lacuna_status list_step(const lc_step *step, lc_candidate **out, lacuna_e
     stand_in small = {affordable_problem(&step->job)};
     lacuna_problem sampled = small.problem;
     sampled.batch = (int32_t)lc_least(sampled.batch, LC_SAMPLED_SEQUENCES);
-    lacuna_status status = lc_sample_inputs(step->job.pattern, &sampled, small.inputs, err);
+    lacuna_status status = lc_sample_mask_inputs(step->job.pattern, &sampled, small.inputs, err);
     lc_knobs knobs = {0};
     for (int number = 0; !status && lc_knob_combination(shape_knobs, number, &knobs); number++)
         add_shape(step, knobs, &small, out);

@@ -141,7 +141,11 @@ lacuna_status lc_sample_weights(const lc_pattern *pattern, const lacuna_problem 
         int64_t columns = (int64_t)sized[i].entries * (sized[i].sharing == LACUNA_PER_HEAD ? problem->heads : 1);
         float spread = columns ? 1 : 1 / sqrtf((float)problem->k_len);
         columns = columns ? columns : problem->k_len;
-        float *data = columns <= INT32_MAX ? malloc(sized[i].weight_rows * columns * sizeof *data) : NULL;
+        if (sized[i].weight_rows * (double)columns > LC_MOST_SAMPLED_ELEMENTS)
+            return lc_fail(err, LACUNA_INVALID,
+                           "a sample of the input '%s' would have over %d elements; use a smaller problem",
+                           sized[i].name, LC_MOST_SAMPLED_ELEMENTS);
+        float *data = malloc(sized[i].weight_rows * columns * sizeof *data);
         if (!data)
             return lc_no_memory(err);
         for (int64_t at = 0; at < sized[i].weight_rows * columns; at++)

@@ -39,6 +39,10 @@ lacuna_status lc_check_pattern_sizes(const lc_pattern *pattern, const lacuna_pro
  */
 lacuna_status lc_sample_inputs(const lc_pattern *pattern, const lacuna_problem *problem,
                                lacuna_input inputs[LACUNA_MAX_INPUTS], lacuna_error *err);
+/* The same less a layer's weights, which can be large and which no walk over tiles reads. */
+lacuna_status lc_sample_mask_inputs(const lc_pattern *pattern, const lacuna_problem *problem,
+                                    lacuna_input inputs[LACUNA_MAX_INPUTS], lacuna_error *err);
+enum { LC_MOST_SAMPLED_ELEMENTS = 1 << 30 }; /* in one input */
 void lc_sample_inputs_free(lacuna_input inputs[LACUNA_MAX_INPUTS]);
 
 #endif

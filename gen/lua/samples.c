@@ -9,7 +9,6 @@
 #include "templates/base/random.h"
 
 enum {
-    MOST_ELEMENTS = 1 << 30,
     MOST_SEQUENCES = 1 << 20,
     TOKENS_FOR_EACH_FLAG = 256,
     LARGEST_TREE = 256,
@@ -44,9 +43,9 @@ static void enter_sequence(sampler *s, int batch) {
 }
 
 static void check_size(const sampler *s, double elements_of_a_sequence) {
-    if (s->problem->batch * elements_of_a_sequence > MOST_ELEMENTS)
+    if (s->problem->batch * elements_of_a_sequence > LC_MOST_SAMPLED_ELEMENTS)
         lc_script_fail(s->lua, "a sample of the input '%s' would have over %d elements; use a smaller problem",
-                       s->declared->name, MOST_ELEMENTS);
+                       s->declared->name, LC_MOST_SAMPLED_ELEMENTS);
 }
 
 static void *allocate(sampler *s, int heads, int64_t rows, int64_t columns, size_t element_bytes) {
@@ -290,14 +289,22 @@ static void fill_inputs(lua_State *lua, void *data) {
     }
 }
 
-lacuna_status lc_sample_inputs(const lc_pattern *pattern, const lacuna_problem *problem,
-                               lacuna_input inputs[LACUNA_MAX_INPUTS], lacuna_error *err) {
+lacuna_status lc_sample_mask_inputs(const lc_pattern *pattern, const lacuna_problem *problem,
+                                    lacuna_input inputs[LACUNA_MAX_INPUTS], lacuna_error *err) {
     for (int i = 0; i < LACUNA_MAX_INPUTS; i++)
         inputs[i] = (lacuna_input){0};
-    lacuna_status status = pattern->layer ? lc_sample_weights(pattern, problem, inputs, err)
+    lacuna_status status = pattern->layer ? LACUNA_OK
                                           : lc_script_protect(pattern->script, fill_inputs,
                                                               &(sampler){.problem = problem, .inputs = inputs}, err);
     if (status != LACUNA_OK)
+        lc_sample_inputs_free(inputs);
+    return status;
+}
+
+lacuna_status lc_sample_inputs(const lc_pattern *pattern, const lacuna_problem *problem,
+                               lacuna_input inputs[LACUNA_MAX_INPUTS], lacuna_error *err) {
+    lacuna_status status = lc_sample_mask_inputs(pattern, problem, inputs, err);
+    if (pattern->layer && (status = lc_sample_weights(pattern, problem, inputs, err)) != LACUNA_OK)
         lc_sample_inputs_free(inputs);
     return status;
 }

@@ -52,7 +52,7 @@ static lacuna_status count_step(const lc_step *step, const lc_knobs *knobs, lc_c
     const lc_tile_shape shape = lc_shape_of(knobs);
     const int pack = knobs->values[LC_KNOB_PACK];
     lacuna_input inputs[LACUNA_MAX_INPUTS] = {0};
-    lacuna_status status = lc_sample_inputs(step->job.pattern, problem, inputs, err);
+    lacuna_status status = lc_sample_mask_inputs(step->job.pattern, problem, inputs, err);
     if (!status) {
         *census = lc_take_census(step->pass, shape, pack, problem, inputs, SAMPLED_ITEMS);
         if (census->masked_tiles <= MOST_MASKED_TILES && census->distinct_rows <= MOST_ROWS)

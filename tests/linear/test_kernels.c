@@ -114,6 +114,18 @@ CASE(step, mamba1, "mamba1", NULL, "step: slice=64 warp_slice=32", LACUNA_FP16, 
 // clang-format on
 
 /* Tiles of the product are ragged in every direction, and an empty sequence mixes nothing. */
+Test(compress, huge_weights_are_never_made) {
+    lacuna_pattern *pattern = lc_test_pattern("linformer", "keys=65536");
+    const lacuna_problem problem = {LACUNA_LINEAR, .heads = 1,     .kv_heads = 1, .dim = 64,
+                                    .batch = 1,    .q_len = 65536, .k_len = 65536};
+    char *report;
+    LC_ASSERT_OK(lacuna_explain(pattern, &problem, 90, NULL, &report, &err));
+    lacuna_free(report);
+    lacuna_input inputs[LACUNA_MAX_INPUTS];
+    LC_ASSERT_FAILS(lc_sample_inputs(pattern, &problem, inputs, &err), LACUNA_INVALID, "use a smaller problem");
+    lacuna_pattern_free(pattern);
+}
+
 Test(compress, linformer) {
     lacuna_pattern *pattern = lc_test_pattern("linformer", "keys=70");
     lacuna_problem problem = {LACUNA_LINEAR,   .heads = 6, .kv_heads = 3, .dim = 48,
